@@ -1,0 +1,42 @@
+"""Histograms and shift detection for fleets whose devices send only a few bits.
+
+    spec ──► device: encode ──► messages ──► tally (mergeable) ──► estimate, or test
+
+Public names load on first use, so that importing the package costs nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "Change": "estimation.change",
+    "Estimate": "estimation.estimate",
+    "FewbitsError": "core.errors",
+    "InputError": "core.errors",
+    "Messages": "core.messages",
+    "ModelError": "core.errors",
+    "Spec": "core.spec",
+    "Tally": "core.tally",
+    "detector": "detection.spec",
+    "export": "firmware",
+    "histogram": "estimation.design",
+    "load": "files",
+    "load_tally": "files",
+}
+__all__ = sorted(_HOMES)
+
+if TYPE_CHECKING:
+    pass
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'fewbits' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"fewbits.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

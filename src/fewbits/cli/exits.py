@@ -1,0 +1,11 @@
+"""Exit codes. 1 is left to crashes, so that a script never takes one for an answer."""
+
+BAD_INPUT = 2
+ALARM = 3
+INSUFFICIENT_DATA = 4
+MODEL_REFUTED = 5
+
+HELP = (
+    "Exit codes: 0 done; 2 bad usage or input; 3 a shift, from monitor or detect --check; "
+    "4 insufficient data, from the same; 5 the messages contradict the declared model."
+)

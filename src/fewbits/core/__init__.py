@@ -1,0 +1,1 @@
+"""What both jobs share: specs, messages, tallies and errors. It knows no particular protocol."""

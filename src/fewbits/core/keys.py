@@ -1,0 +1,118 @@
+"""Device keys and tags for whole batches of ids, whatever holds them."""
+
+from typing import Any
+
+import numpy as np
+
+from fewbits.core.arrays import Array, plain
+from fewbits.core.compiled import blocks, in_parallel, kernel
+from fewbits.core.errors import InputError
+from fewbits.device.coins import device_tag
+from fewbits.device.entry import id_text
+from fewbits.device.ids import NUMBER_DIGITS, device_key
+
+
+def as_ids(devices: Any) -> Any:
+    """A flat NumPy array, or a polars series of text, which is read without making strings."""
+    if _is_polars(devices) and not devices.dtype.is_numeric():
+        return devices.cast(str)
+    if isinstance(devices, range):
+        return np.arange(devices.start, devices.stop, devices.step)
+    if isinstance(devices, list | tuple):
+        return _from_list(devices)
+    if (ids := np.asarray(devices)).ndim != 1:
+        raise InputError("devices must be a flat sequence of ids")
+    return ids
+
+
+def take(ids: Any, rows: Array) -> Any:
+    """The ids where `rows` is true."""
+    return ids.filter(rows) if _is_polars(ids) else ids[rows]
+
+
+def single_id(device: Any) -> Any:
+    """An id as a plain int or str. A float counts if whole: data frames make them of integers."""
+    if isinstance(device, np.generic):
+        device = device.item()
+    if isinstance(device, float) and device.is_integer() and abs(device) < 2**53:
+        return int(device)
+    return device
+
+
+def device_keys(devices: Any) -> Array:
+    """The int64 key of each id. Two spellings of one device have one key."""
+    ids = as_ids(devices)
+    if len(ids) == 0:
+        return np.empty(0, np.int64)
+    numbers = isinstance(ids, np.ndarray) and ids.dtype.kind in "iu"
+    if numbers and ids.min() >= 0 and ids.max() < 10**NUMBER_DIGITS:
+        return plain(ids, np.int64)
+    keys = np.empty(len(ids), np.int64)
+
+    def job(part: slice) -> None:
+        for rows in blocks(part, 1 << 15):
+            if not _text_keys(*_utf8(ids[rows]), keys[rows]):
+                raise InputError("a device id is missing, empty or holds a NUL character")
+
+    in_parallel(len(ids), job)
+    return keys
+
+
+def device_tags(seed: int, keys: Array) -> Array:
+    """Each device's first coin."""
+    tags = np.empty_like(keys)
+    _tags(seed, keys, tags)
+    return tags
+
+
+def _is_polars(value: Any) -> bool:
+    return type(value).__module__.startswith("polars")
+
+
+def _from_list(devices: list[Any] | tuple[Any, ...]) -> Array:
+    if len(devices) and not isinstance(devices[0], str):
+        numbers = np.array(devices)
+        if numbers.dtype.kind in "iu" and numbers.ndim == 1:
+            return numbers
+    return np.fromiter(devices, object, len(devices))
+
+
+def _utf8(ids: Any) -> tuple[Array, int]:
+    """The ids' bytes: padded with NULs to a width or, with width 0, separated by one NUL."""
+    if _is_polars(ids):
+        text = ids.fill_null("").str.join("\0").cast(bytes).item()
+        return np.frombuffer(bytearray(text), np.uint8), 0
+    if ids.dtype.kind == "U" and ids.dtype.isnative:
+        points = np.ascontiguousarray(ids).view(np.uint32)
+        if points.max() < 128:
+            return points.astype(np.uint8), ids.itemsize // 4
+    values = ids.tolist()
+    try:
+        text = "\0".join(values)
+    except TypeError:
+        try:
+            text = "\0".join([id_text(single_id(value)) for value in values])
+        except ValueError as error:
+            raise InputError(str(error)) from None
+    return np.frombuffer(bytearray(text, "utf-8", "surrogatepass"), np.uint8), 0
+
+
+@kernel
+def _text_keys(text: Array, width: int, keys: Array) -> bool:
+    start = 0
+    for row in range(len(keys)):
+        rest = text[start : start + width] if width else text[start:]
+        size = 0
+        while size < len(rest) and rest[size] != 0:
+            size += 1
+        if size == 0:
+            return False
+        keys[row] = device_key(rest[:size])
+        start += width if width else size + 1
+    return start >= len(text)
+
+
+@kernel
+def _tags(seed: int, keys: Array, tags: Array) -> None:
+    for row in range(len(keys)):
+        tags[row] = device_tag(seed, keys[row])

@@ -1,0 +1,96 @@
+"""A batch of messages, as sent or as received."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from fewbits.core.arrays import Array
+from fewbits.core.errors import InputError
+from fewbits.core.keys import as_ids
+
+# Why a device or a message is not counted.
+ABSTAINED = "abstained"
+ANOTHER_SPEC = "for another spec"
+WRONG_LENGTH = "wrong length"
+OUTSIDE_CODE = "outside the code"
+CONFLICT = "conflicting payloads"
+
+
+class Messages:
+    """Device ids and their payloads.
+
+    Args:
+        devices: One id a message, text or whole numbers.
+        payloads: A uint8 array with a row a message, or a sequence of `bytes`.
+        times: When each was sent, as numbers or `datetime64`; NaN or NaT if unknown. Of a device's
+            different payloads the earliest counts. Without times, such a device is set aside.
+        spec: The fingerprint of the spec that made them, if known.
+        set_aside: How many were already left out, by reason. The tally carries these on.
+    """
+
+    def __init__(
+        self,
+        devices: Any,
+        payloads: Any,
+        times: Any = None,
+        *,
+        spec: str | None = None,
+        set_aside: Mapping[str, int] | None = None,
+    ) -> None:
+        self.devices = as_ids(devices)
+        self.payloads = _as_payloads(payloads)
+        self.times = None if times is None else _as_times(times)
+        self.spec = spec
+        self.set_aside = {reason: int(n) for reason, n in (set_aside or {}).items() if n}
+        for name, values in (("payloads", self.payloads), ("times", self.times)):
+            if values is not None and len(values) != len(self):
+                raise InputError(f"there are {len(self):,} devices but {len(values):,} {name}")
+
+    @property
+    def skipped(self) -> int:
+        """How many devices or rows have no message here."""
+        return sum(self.set_aside.values())
+
+    def __len__(self) -> int:
+        return len(self.devices)
+
+    def __repr__(self) -> str:
+        return f"<Messages: {len(self):,} messages, {self.skipped:,} skipped>"
+
+    def of_length(self, length: int) -> tuple[Array, Array | None]:
+        """The payloads of `length` bytes as rows and, if there are others, a mask of these."""
+        if self.payloads.ndim == 1:
+            right = np.fromiter(map(len, self.payloads), np.int64, len(self)) == length
+            joined = bytearray().join(self.payloads[right])
+            return np.frombuffer(joined, np.uint8).reshape(-1, length), right
+        if len(self) and self.payloads.shape[1] != length:
+            raise InputError(
+                f"the payloads are {self.payloads.shape[1]} bytes long; this spec's are {length}"
+            )
+        return self.payloads.reshape(-1, length), None
+
+
+def _as_payloads(payloads: Any) -> Array:
+    """Rows of bytes or, where their lengths differ, an object array of `bytes`."""
+    if isinstance(payloads, np.ndarray) and payloads.ndim == 2 and payloads.dtype == np.uint8:
+        return payloads
+    try:
+        lengths, joined = set(map(len, payloads)), bytearray().join(payloads)
+    except TypeError:
+        lengths, joined = set(), None
+    if joined is None or (isinstance(payloads, np.ndarray) and payloads.dtype != object):
+        raise InputError("payloads must be a 2-D uint8 array, or a sequence of bytes with no None")
+    if len(lengths) == 1:
+        return np.frombuffer(joined, np.uint8).reshape(len(payloads), lengths.pop())
+    return np.fromiter(payloads, object, len(payloads))
+
+
+def _as_times(times: Any) -> Array:
+    values = np.asarray(times)
+    if values.dtype.kind == "M":
+        return (values - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+    try:
+        return values.astype(np.float64)
+    except (TypeError, ValueError):
+        raise InputError("times must be numbers or datetime64") from None

@@ -1,0 +1,54 @@
+"""What a protocol gives the core: encoders for devices, and integer sums of their messages."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple, TypeAlias
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field
+
+from fewbits.core.arrays import Array
+from fewbits.core.limits import MOST_BITS
+
+# Named int64 arrays. Their shapes depend on the spec alone, and merging adds them.
+Sums: TypeAlias = dict[str, Array]
+
+
+class Stage(NamedTuple):
+    """An encoder from `fewbits.device`, with what it runs on."""
+
+    encoder: Callable[..., None]
+    constants: tuple[Any, ...]  # ints, floats and flat arrays
+    rows: int = 0  # of scratch space
+    length: int = 0
+
+
+class Stored(BaseModel):
+    """Fields that are saved in a spec's file."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class Protocol(Stored):
+    """A protocol with its constants. All that a seed or a library chose for it is in its fields.
+
+    The core calls the methods from several threads, each with its own part of a batch.
+    """
+
+    name: ClassVar[str]
+    version: ClassVar[int] = 1  # of the payload's layout and the fields' meaning
+
+    size: int = Field(ge=1)  # categories or features
+    bits: int = Field(ge=1, le=MOST_BITS)
+    seed: int = Field(ge=0, lt=2**63)
+
+    def stages(self) -> tuple[Stage, ...]:
+        """What a device runs. Its constants hold nothing that a device does not need."""
+        raise NotImplementedError
+
+    def valid(self, tags: Array, payloads: Array) -> Array:
+        """Which of these payloads, all below 2^bits, an encoder could have sent."""
+        return np.ones(len(payloads), np.bool_)
+
+    def sums(self, tags: Array, payloads: Array) -> Sums:
+        """The sums of valid messages from distinct devices. There may be none."""
+        raise NotImplementedError

@@ -1,0 +1,95 @@
+"""Find the devices that appear more than once, and decide which message counts. No sorting."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fewbits.core.arrays import Array
+from fewbits.core.compiled import kernel
+
+
+class Verdict(NamedTuple):
+    dropped: Array  # rows that do not count
+    conflicts: int  # devices with different payloads and no earliest one
+
+
+def suspects(keys: Array) -> Array:
+    """Rows whose key may be repeated: all that are, and a few percent more."""
+    width = max(6, (12 * len(keys)).bit_length())
+    seen, twice = np.zeros((2, 1 << width - 6), np.int64)
+    clashes = _mark(keys, width, seen, twice)
+    rows = np.empty(min(len(keys), 2 * clashes) + 1, np.int64)
+    return rows[: _collect(keys, width, twice, rows) if clashes else 0]
+
+
+def settle(rows: Array, tags: Array, payloads: Array, times: Array | None) -> Verdict:
+    """Keep one of `rows` for each device. The other arguments hold these rows only."""
+    slots = np.full(1 << (2 * len(rows)).bit_length(), -1, np.int64)
+    first = np.empty(len(rows), np.int64)
+    _group(tags, slots, first)
+    times = np.full(len(rows), np.nan) if times is None else times
+    keep = np.zeros(len(rows), np.bool_)
+    conflicts = _choose(first, payloads, times, np.arange(len(rows)), np.zeros_like(keep), keep)
+    return Verdict(rows[~keep], conflicts)
+
+
+def _fold(key: int, width: int) -> int:
+    # Consecutive numbers, the commonest ids, keep distinct and neighbouring places.
+    return (key + (key >> width) * 0x2545F491) & (1 << width) - 1
+
+
+@kernel
+def _mark(keys: Array, width: int, seen: Array, twice: Array) -> int:
+    clashes = 0
+    for key in keys:
+        place = _fold(key, width)
+        word, bit = place >> 6, 1 << (place & 63)
+        if seen[word] & bit:
+            twice[word] |= bit
+            clashes += 1
+        seen[word] |= bit
+    return clashes
+
+
+@kernel
+def _collect(keys: Array, width: int, twice: Array, rows: Array) -> int:
+    found = 0
+    for row in range(len(keys)):
+        place = _fold(keys[row], width)
+        rows[found] = row
+        found += twice[place >> 6] >> (place & 63) & 1
+    return found
+
+
+@kernel
+def _group(tags: Array, slots: Array, first: Array) -> None:
+    """For each row, the first row with its tag. Tags are random, so they are their own hash."""
+    mask = len(slots) - 1
+    for row in range(len(tags)):
+        slot = tags[row] & mask
+        while slots[slot] >= 0 and tags[slots[slot]] != tags[row]:
+            slot = slot + 1 & mask
+        if slots[slot] < 0:
+            slots[slot] = row
+        first[row] = slots[slot]
+
+
+@kernel
+def _choose(
+    first: Array, payloads: Array, times: Array, best: Array, disputed: Array, keep: Array
+) -> int:
+    for row in range(len(first)):
+        if times[row] < times[best[first[row]]]:
+            best[first[row]] = row
+    for row in range(len(first)):
+        rival = best[first[row]]
+        # An unknown time compares false, so it disputes the earliest just as a tie does.
+        if not times[rival] < times[row]:
+            for i in range(payloads.shape[1]):
+                disputed[first[row]] |= payloads[row, i] != payloads[rival, i]
+    conflicts = 0
+    for row in range(len(first)):
+        if first[row] == row:
+            keep[best[row]] = not disputed[row]
+            conflicts += disputed[row]
+    return conflicts

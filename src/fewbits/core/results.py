@@ -1,0 +1,67 @@
+"""How every result shows itself: as text, in a notebook, as JSON and as a data frame."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from html import escape
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import polars as pl
+
+SHIFT, NO_SHIFT, INSUFFICIENT = "shift", "no shift", "insufficient data"
+ROWS_SHOWN = 15
+
+
+class Result(ABC):
+    """Subclasses are frozen dataclasses, declared with `repr=False`."""
+
+    @abstractmethod
+    def title(self) -> str:
+        """The answer, in one line."""
+
+    @abstractmethod
+    def facts(self) -> dict[str, str]:
+        """Labels and short texts, to go under the title."""
+
+    def table(self, rows: int = ROWS_SHOWN) -> list[dict[str, str]]:
+        """Up to that many rows of detail, formatted for reading."""
+        return []
+
+    @abstractmethod
+    def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints: plain values, with None for what is unknown and never NaN."""
+
+    @abstractmethod
+    def columns(self) -> Mapping[str, Any]:
+        """The columns of `to_frame`."""
+
+    def to_frame(self) -> "pl.DataFrame":
+        """A polars data frame. Its `to_pandas()` gives a pandas one."""
+        import polars as pl
+
+        return pl.DataFrame(dict(self.columns()))
+
+    def __repr__(self) -> str:
+        lines = [self.title(), *(f"  {label}: {text}" for label, text in self.facts().items())]
+        if rows := self.table():
+            grid = [list(rows[0]), *(list(row.values()) for row in rows)]
+            widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
+            lines += ["  " + "  ".join(map(str.ljust, cells, widths)).rstrip() for cells in grid]
+        return "\n".join(lines)
+
+    def _repr_html_(self) -> str:
+        def line(tag: str, cells: Any) -> str:
+            return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>"
+
+        facts = "".join(line("td", fact) for fact in self.facts().items())
+        page = f"<p><b>{escape(self.title())}</b></p><table>{facts}</table>"
+        if rows := self.table():
+            body = "".join(line("td", row.values()) for row in rows)
+            page += f"<table>{line('th', rows[0])}{body}</table>"
+        return page
+
+
+def device_fact(devices: int, set_aside: Mapping[str, int]) -> str:
+    """For example: 4,001 counted; skipped 40 abstained, 2 wrong length."""
+    reasons = ", ".join(f"{count:,} {reason}" for reason, count in set_aside.items())
+    return f"{devices:,} counted; " + (f"skipped {reasons}" if reasons else "none skipped")

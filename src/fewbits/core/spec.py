@@ -1,0 +1,188 @@
+"""A spec: all that devices and the server agree on. Each job subclasses it."""
+
+import secrets
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import Any, ClassVar, Generic, Self, TypeVar
+
+import numpy as np
+
+from fewbits.core import documents
+from fewbits.core.arrays import Array
+from fewbits.core.errors import InputError
+from fewbits.core.keys import as_ids, device_keys, single_id, take
+from fewbits.core.limits import whole_number
+from fewbits.core.messages import ABSTAINED, Messages
+from fewbits.core.protocol import Protocol
+from fewbits.core.tally import Tally, in_code, tally_part
+
+Scheme = TypeVar("Scheme", bound=Protocol)
+
+
+def chosen_seed(seed: int | None) -> int:
+    # 53 bits survive any JSON reader.
+    return secrets.randbits(53) if seed is None else whole_number("seed", seed, 0, 2**63 - 1)
+
+
+class Spec(ABC, Generic[Scheme]):
+    """Made by `fewbits.histogram`, `fewbits.detector` or `fewbits.load`.
+
+    Attributes:
+        scheme: The protocol with its constants.
+        names: The names that the user gave to the categories or features, if any.
+    """
+
+    kind: ClassVar[str]
+    protocols: ClassVar[Mapping[str, type[Protocol]]]
+
+    def __init__(self, scheme: Scheme, names: tuple[str, ...] | None) -> None:
+        self.scheme = scheme
+        self.names = names
+
+    @property
+    def protocol(self) -> str:
+        return self.scheme.name
+
+    @property
+    def bits(self) -> int:
+        return self.scheme.bits
+
+    @property
+    def seed(self) -> int:
+        return self.scheme.seed
+
+    @property
+    def size(self) -> int:
+        """The number of categories or features."""
+        return self.scheme.size
+
+    @property
+    def length(self) -> int:
+        """The bytes in a payload."""
+        return (self.bits + 7) // 8
+
+    @cached_property
+    def labels(self) -> tuple[str, ...]:
+        """A name for each category or feature: its number, if it was given none."""
+        return self.names or tuple(map(str, range(self.size)))
+
+    @property
+    def fingerprint(self) -> str:
+        """16 hex digits that change with anything in the spec."""
+        return self.document["fingerprint"]
+
+    def encode(self, device: int | str, data: Any) -> bytes | None:
+        """One device's payload, or None if it abstains. This starts no compiler.
+
+        `data` is a vector of counts or readings, or a mapping from their names.
+        """
+        if hasattr(data, "keys"):
+            data = {key: data[key] for key in data.keys()}  # noqa: SIM118 (a pandas series)
+        elif not isinstance(data, list | tuple):
+            vector = np.asarray(data.toarray() if hasattr(data, "toarray") else data)
+            if vector.ndim == 0 or vector.size != vector.shape[-1]:
+                raise InputError(f"one device's data is a vector, not of shape {vector.shape}")
+            data = vector.ravel().tolist()
+        function, *arguments = self.entry
+        try:
+            return function(*arguments, single_id(device), data)
+        except (TypeError, ValueError, OverflowError) as error:
+            raise InputError(f"device {device!r}: {error}") from None
+
+    def encode_batch(self, devices: Any, data: Any) -> Messages:
+        """The messages of many devices, byte for byte those of `encode`.
+
+        `data` has a row a device: an array, a SciPy sparse array, or a polars, pandas or Arrow
+        table matched by name. Devices that abstain are left out, and counted in `.skipped`.
+        """
+        ids = as_ids(devices)
+        payloads = np.zeros((len(ids), self.length), np.uint8)
+        sent = self._encode_rows(device_keys(ids), data, payloads)
+        if abstained := len(ids) - int(np.count_nonzero(sent)):
+            ids, payloads = take(ids, sent), payloads[sent]
+        return Messages(ids, payloads, spec=self.fingerprint, set_aside={ABSTAINED: abstained})
+
+    def tally(self, messages: Messages) -> Tally:
+        """Sum one round's messages. Repeats count once; bad ones are set aside and counted."""
+        return tally_part(self, messages).of_one_round()
+
+    def check(self, device: int | str, payload: bytes) -> None:
+        """Raise `InputError` if this device could not have sent this payload."""
+        rows, _ = Messages([device], [payload]).of_length(self.length)
+        if not self.valid([device], rows)[0]:
+            raise InputError(f"the payload {payload.hex()} is outside this spec's code")
+
+    def valid(self, devices: Any, payloads: Array) -> Array:
+        """Which rows of a uint8 array, `length` bytes wide, their devices could have sent."""
+        return in_code(self.scheme, device_keys(devices), payloads)[1]
+
+    def save(self, path: documents.PathLike) -> None:
+        documents.write(path, self.document)
+
+    @cached_property
+    def document(self) -> documents.Document:
+        """The spec as JSON holds it."""
+        fields = {
+            "kind": self.kind,
+            "protocol": self.protocol,
+            "version": self.scheme.version,
+            "names": self.names and list(self.names),
+            "scheme": self.scheme.model_dump(mode="json"),
+        }
+        return documents.sealed("spec", fields)
+
+    @classmethod
+    def from_document(cls, document: documents.Document) -> Self:
+        protocol: Any = cls.protocols.get(document["protocol"])
+        if protocol is None or protocol.version != document["version"]:
+            raise InputError(
+                f"this fewbits does not know version {document['version']} of the protocol "
+                f"{document['protocol']!r}: upgrade fewbits"
+            )
+        names = document["names"] and tuple(document["names"])
+        spec = cls(protocol.model_validate(document["scheme"]), names)
+        spec.__dict__["document"] = document  # the fingerprint is that of what was stored
+        return spec
+
+    @cached_property
+    def program(self) -> tuple[Any, ...]:
+        """The spec in plain Python values, as `fewbits.device.entry` runs it."""
+        stages = tuple(
+            (encoder, tuple(np.asarray(value).tolist() for value in constants), rows, length)
+            for encoder, constants, rows, length in self.scheme.stages()
+        )
+        names = self.names and {name: i for i, name in enumerate(self.names)}
+        return self.seed, self.bits, self.size, names, stages
+
+    @property
+    @abstractmethod
+    def entry(self) -> tuple[Callable[..., bytes | None], *tuple[Any, ...]]:
+        """A function of `fewbits.device.entry`, and its arguments before the id and the data."""
+
+    @abstractmethod
+    def _encode_rows(self, keys: Array, data: Any, payloads: Array) -> Array:
+        """Check a batch's data and fill its zeroed payloads. Return which devices send."""
+
+    def estimate(self, tally: Tally, confidence_level: float) -> Any:
+        raise InputError("this is a detector's spec: it can test for a shift, but not estimate")
+
+    @abstractmethod
+    def test(self, tally: Tally, reference: Tally | None, alpha: float, tolerance: float) -> Any:
+        """What `Tally.test` returns, its arguments being checked."""
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (isinstance(other, Spec) and self.fingerprint == other.fingerprint)
+
+    def __hash__(self) -> int:
+        return hash(self.fingerprint)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.from_document, (self.document,)
+
+    def __repr__(self) -> str:
+        what = "categories" if self.kind == "histogram" else "features"
+        return (
+            f"<{self.kind} spec {self.fingerprint}: {self.size:,} {what}, "
+            f"{self.protocol}, {self.bits} bits>"
+        )

@@ -1,0 +1,1 @@
+"""Histograms: one protocol a file, the choice among them, intervals and changes."""

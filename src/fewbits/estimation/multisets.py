@@ -1,0 +1,190 @@
+"""The code of multiset ranks: how many events it holds, its table, and its decoder."""
+
+from bisect import bisect_left
+from functools import lru_cache
+from math import comb
+from typing import NamedTuple
+
+import numpy as np
+
+from fewbits.core.arrays import Array
+from fewbits.core.compiled import kernel
+from fewbits.device.multiset import LIMB
+from fewbits.device.payload import get_bits
+from fewbits.estimation.moments import add, weight_of
+
+MOST_DRAWS = 2**16
+LONGEST_RANK = 960  # bits, so that a float can stand for a rank
+LARGEST_TABLE = 2**23  # limbs
+BLOCK = 128  # messages decoded side by side, so that their searches overlap in the processor
+
+
+def code_count(size: int, draws: int, exact: int) -> int:
+    """Samples of `draws` events, and whole histograms of 1 to `exact` events."""
+    return comb(size + draws - 1, draws) + comb(size + exact, exact) - 1
+
+
+@lru_cache(256)
+def capacity(size: int, bits: int, events: int | None = None) -> tuple[int, int]:
+    """The `draws` and `exact` that fit in the bits and in memory. No draws if none fit."""
+    codes = 2 ** min(bits, LONGEST_RANK)
+
+    def too_many(draws: int) -> bool:
+        # With many draws a category, a sixteenth of the code costs little and keeps small
+        # histograms exact.
+        room = codes - codes // 16 if draws >= 4 * size else codes
+        cells = (min(size, draws) + 1) * (max(size, draws) + 2)
+        if cells > LARGEST_TABLE or (count := code_count(size, draws, 0)) > room:
+            return True
+        return cells * limbs_for(count) > LARGEST_TABLE
+
+    draws = bisect_left(range(1, MOST_DRAWS + 1 if size > 1 else 2), True, key=too_many)
+    exact = bisect_left(range(1, draws), True, key=lambda n: code_count(size, draws, n) > codes)
+    if events and exact < events < draws:  # fewer draws, so that the expected histograms are exact
+        return events, bisect_left(
+            range(1, events), True, key=lambda n: code_count(size, events, n) > codes
+        )
+    return draws, exact
+
+
+def limbs_for(codes: int) -> int:
+    return max(1, -(-(codes - 1).bit_length() // LIMB))
+
+
+class Tables(NamedTuple):
+    """Numbers in limbs, each beside a float close to it, for searching."""
+
+    multisets: Array  # M(c, i) at [i, c]
+    rough: Array
+    starts: Array  # the first rank of the samples, then of each size of whole histogram
+    rough_starts: Array
+
+
+@lru_cache(4)
+def tables(size: int, draws: int, exact: int) -> Tables:
+    limbs = limbs_for(code_count(size, draws, exact))
+    multisets = np.zeros((min(size, draws) + 1, max(size, draws) + 2, limbs), np.int64)
+    multisets[0, 1:, 0] = 1
+    _pascal(multisets)
+    firsts = [0] + [code_count(size, draws, n) for n in range(exact)]
+    starts = np.array([[n >> LIMB * j & (1 << LIMB) - 1 for j in range(limbs)] for n in firsts])
+    worth = 2.0 ** (LIMB * np.arange(limbs))
+    return Tables(multisets, np.einsum("icl,l->ic", multisets, worth), starts, starts @ worth)
+
+
+def below(payloads: Array, bound: int) -> Array:
+    """Which payloads are less than the bound."""
+    result = np.ones(len(payloads), np.bool_)
+    if len(payloads) and bound < 256 ** payloads.shape[1]:
+        digits = bytearray(bound.to_bytes(payloads.shape[1], "big"))
+        _below(payloads, np.frombuffer(digits, np.uint8), result)
+    return result
+
+
+def decode(
+    bits: int, draws: int, exact: int, payloads: Array, weights: Array, table: Array
+) -> None:
+    size = len(table)
+    code = tables(size, draws, exact)
+    ranks = np.empty((BLOCK, code.multisets.shape[2]), np.int64)
+    found = np.empty((min(size - 1, draws) + 1, BLOCK), np.int64)
+    _decode(bits, draws, *code, payloads, weights, ranks, np.empty(BLOCK), found, table)
+
+
+@kernel
+def _pascal(multisets: Array) -> None:
+    rows, span, limbs = multisets.shape
+    for i in range(1, rows):
+        for c in range(1, span):
+            carry = 0
+            for limb in range(limbs):
+                carry += multisets[i, c - 1, limb] + multisets[i - 1, c, limb]
+                # The last limb keeps the excess, as far as it matters: no rank is that large.
+                top = limb == limbs - 1
+                multisets[i, c, limb] = min(carry, 1 << 60) if top else carry & (1 << LIMB) - 1
+                carry >>= LIMB
+
+
+@kernel
+def _below(payloads: Array, bound: Array, result: Array) -> None:
+    for row in range(len(payloads)):
+        i = 0
+        while i < len(bound) - 1 and payloads[row, i] == bound[i]:
+            i += 1
+        result[row] = payloads[row, i] < bound[i]
+
+
+def _subtract(rank: Array, number: Array, sign: int) -> int:
+    """Subtract sign · number, and return the borrow."""
+    carry = 0
+    for limb in range(len(rank)):
+        carry += rank[limb] - sign * number[limb]
+        rank[limb] = carry & (1 << LIMB) - 1
+        carry >>= LIMB
+    return carry
+
+
+def _peel(numbers: Array, rough: Array, ranks: Array, targets: Array, found: Array) -> None:
+    """Take from each rank the last of the rising `numbers` that it reaches, and note which."""
+    for row in range(len(found)):
+        value = 0.0
+        for limb in range(ranks.shape[1] - 1, -1, -1):
+            value = value * 2.0**LIMB + ranks[row, limb]
+        targets[row] *= value
+        found[row] = 0
+    left = len(rough)
+    while left > 1:
+        half = left >> 1
+        ahead = rough[half:]
+        for row in range(len(found)):
+            found[row] += half * (ahead[np.uint64(found[row])] <= targets[row])
+        left -= half
+    for row in range(len(found)):
+        while _subtract(ranks[row], numbers[found[row]], 1):  # the float overshot
+            _subtract(ranks[row], numbers[found[row]], -1)
+            found[row] -= 1
+
+
+@kernel
+def _decode(
+    bits: int,
+    draws: int,
+    multisets: Array,
+    rough: Array,
+    starts: Array,
+    rough_starts: Array,
+    payloads: Array,
+    weights: Array,
+    ranks: Array,
+    targets: Array,
+    found: Array,
+    table: Array,
+) -> None:
+    size, length = len(table), len(found) - 1
+    for first in range(0, len(payloads), BLOCK):
+        rows = min(BLOCK, len(payloads) - first)
+        for row in range(rows):
+            for limb in range(ranks.shape[1]):
+                width = min(LIMB, bits - limb * LIMB)
+                ranks[row, limb] = get_bits(payloads[first + row], limb * LIMB, width)
+        # Step 0 finds how many events there are; the others find the sequence, from its end.
+        for step in range(length + 1):
+            i = (length + 1 - step) % (length + 1)
+            for row in range(rows):
+                idle = i > 0 and draws < size and 0 < found[0, row] < i
+                targets[row] = 0.0 if idle else 1 + 1e-12
+            numbers, near = (multisets[i], rough[i]) if i else (starts, rough_starts)
+            _peel(numbers, near, ranks, targets, found[i, :rows])
+        for row in range(rows):
+            taken, weight = found[0, row] or draws, weight_of(weights, first + row)
+            share, before = 1 / taken, 0
+            if draws < size:
+                for i in range(1, taken + 1):
+                    if i == taken or found[i + 1, row] != found[i, row]:
+                        add(table, found[i, row], (i - before) * share, weight)
+                        before = i
+            else:
+                for category in range(size):
+                    done = found[category + 1, row] if category < length else taken
+                    add(table, category, (done - before) * share, weight)
+                    before = done

@@ -1,0 +1,83 @@
+"""The spec of a histogram: it runs a protocol's encoders over a batch of count rows."""
+
+from collections.abc import Callable
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+
+from fewbits.core.arrays import Array
+from fewbits.core.compiled import in_parallel, kernel
+from fewbits.core.errors import InputError
+from fewbits.core.keys import device_tags
+from fewbits.core.spec import Spec
+from fewbits.core.tally import Tally
+from fewbits.device.entry import encode_counts
+from fewbits.estimation.counts import checked_blocks, count_matrix
+from fewbits.estimation.estimate import Estimate
+from fewbits.estimation.protocol import HistogramProtocol
+from fewbits.estimation.protocols import PROTOCOLS
+
+OTHER = "(other)"
+
+
+class HistogramSpec(Spec[HistogramProtocol]):
+    """`names`, if any, ends with "(other)", which takes every event of an unknown category."""
+
+    kind = "histogram"
+    protocols = PROTOCOLS
+
+    @property
+    def weight(self) -> str:
+        return self.scheme.weight
+
+    @cached_property
+    def entry(self) -> tuple[Any, ...]:
+        return encode_counts, self.program, self.scheme.fewest_events
+
+    def _encode_rows(self, keys: Array, data: Any, payloads: Array) -> Array:
+        counts = count_matrix(data, self.size, self.names, len(keys))
+        stages, fewest = self.scheme.batch_stages(), self.scheme.fewest_events
+        sent = np.empty(len(keys), np.bool_)
+
+        def job(part: slice) -> None:
+            scratch = [np.zeros((stage.rows, stage.length), np.int64) for stage in stages]
+            for rows, *block, totals in checked_blocks(counts, part):
+                tags, sent[rows] = device_tags(self.seed, keys[rows]), totals >= fewest
+                for stage, work in zip(stages, scratch, strict=True):
+                    run = _over_rows(stage.encoder)
+                    run(stage.constants, fewest, tags, *block, totals, work, payloads[rows])
+
+        in_parallel(len(keys), job)
+        return sent
+
+    def estimate(self, tally: Tally, confidence_level: float) -> Estimate:
+        return Estimate.of(tally, confidence_level)
+
+    def test(self, tally: Tally, reference: Tally | None, alpha: float, tolerance: float) -> Any:
+        if reference is None:
+            raise InputError("to test a histogram for a change, give a reference round or group")
+        return tally.estimate().compare(reference.estimate(), alpha=alpha, tolerance=tolerance)
+
+
+@cache
+def _over_rows(encoder: Callable[..., None]) -> Callable[..., None]:
+    def encode_rows(
+        constants: tuple[Any, ...],
+        fewest: int,
+        tags: Array,
+        starts: Array,
+        index: Array,
+        count: Array,
+        totals: Array,
+        work: Array,
+        payloads: Array,
+    ) -> None:
+        for row in range(len(tags)):
+            if totals[row] >= fewest:
+                a, b = starts[row], starts[row + 1]
+                encoder(
+                    constants, tags[row], index[a:b], count[a:b], totals[row], work, payloads[row]
+                )
+
+    return kernel(encode_rows)

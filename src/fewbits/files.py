@@ -1,0 +1,38 @@
+"""Open a saved spec or tally of either job."""
+
+from importlib import import_module
+from typing import Any
+
+from fewbits.core import documents
+from fewbits.core.errors import InputError
+from fewbits.core.spec import Spec
+from fewbits.core.tally import Tally
+
+# Imported when needed, so that one job does not pay for the other's start-up.
+_KINDS = {"histogram": ("estimation", "HistogramSpec"), "detector": ("detection", "DetectorSpec")}
+_MALFORMED = (KeyError, TypeError, ValueError, OverflowError)
+
+
+def load(path: documents.PathLike) -> Spec[Any]:
+    """The spec that `Spec.save` wrote. A damaged or edited file is refused."""
+    return spec_from(documents.read("spec", path), str(path))
+
+
+def load_tally(path: documents.PathLike) -> Tally:
+    """The tally that `Tally.save` wrote, with its spec as `.spec`."""
+    document = documents.read("tally", path)
+    spec = spec_from(document.get("spec"), str(path))
+    try:
+        return Tally.from_document(spec, document)
+    except _MALFORMED as error:
+        raise InputError(f"{path} is not a valid tally: {error}") from None
+
+
+def spec_from(document: Any, source: str) -> Spec[Any]:
+    """The spec whose `.document` this is. Errors name `source`."""
+    documents.verified("spec", document, source)
+    try:
+        package, name = _KINDS[document["kind"]]
+        return getattr(import_module(f"fewbits.{package}.spec"), name).from_document(document)
+    except _MALFORMED as error:
+        raise InputError(f"{source} is not a usable spec: {error}") from None

@@ -1,0 +1,69 @@
+"""A spec and a fleet for every protocol in the two tables, for suites that run over them all."""
+
+from functools import cache
+from importlib.util import find_spec
+from typing import Any, NamedTuple
+
+import numpy as np
+import pytest
+
+import fewbits as fb
+from fewbits.estimation.protocols import PROTOCOLS as HISTOGRAMS
+
+DETECTORS = {}
+if find_spec("fewbits.detection"):
+    from fewbits.detection.protocols import PROTOCOLS as DETECTORS
+
+DEVICES = 5000  # enough for more than one thread
+BUDGETS = (13, 88)
+
+
+class Case(NamedTuple):
+    spec: Any
+    data: np.ndarray
+
+    def answer(self, tally):
+        return tally.estimate().shares if self.spec.kind == "histogram" else tally.test().pvalue
+
+
+def unlike_counts(rng, devices, size=30):
+    """Devices with their own tastes and very unequal numbers of events."""
+    tastes = rng.dirichlet(6 / np.arange(1, size + 1), devices)
+    return rng.multinomial(1 + rng.geometric(0.02, devices), tastes)
+
+
+def tied_readings(rng, devices, size=10):
+    """Skewed and correlated, in coarse steps, with a mostly zero and a constant column."""
+    rows = np.round(rng.gamma(2, size=(devices, size)) + rng.normal(size=(devices, 1)), 1)
+    rows[:, 1] *= rng.random(devices) < 0.1
+    rows[:, 2] = 518.67
+    return rows
+
+
+@cache
+def case(protocol, bits, variant):
+    rng = np.random.default_rng(bits)
+    options = {"bits": bits, "protocol": protocol, "seed": 7}
+    if protocol in DETECTORS:
+        spec = fb.detector(10, baseline=tied_readings(rng, 1000), **options)
+        return Case(spec, tied_readings(rng, DEVICES))
+    if HISTOGRAMS[protocol].model == "iid":
+        counts = rng.multinomial(20, rng.dirichlet(np.ones(30)), DEVICES)
+        return Case(fb.histogram(30, model="iid", events=20, **options), counts)
+    if variant != "plain":
+        options["pilot"] = unlike_counts(rng, 300)
+    if variant == "event":
+        options["weight"] = "event"
+    return Case(fb.histogram(30, **options), unlike_counts(rng, DEVICES))
+
+
+def variants(protocol):
+    return ("plain",)
+
+
+EVERY_CASE = [
+    pytest.param((protocol, bits, variant), id=f"{protocol}-{bits}-{variant}")
+    for protocol in (*HISTOGRAMS, *DETECTORS)
+    for variant in variants(protocol)
+    for bits in BUDGETS
+]
