@@ -58,7 +58,9 @@ def case(protocol, bits, variant):
 
 
 def variants(protocol):
-    return ("plain",)
+    if protocol in DETECTORS or HISTOGRAMS[protocol].model:
+        return ("plain",)
+    return ("pilot", "event") if protocol == "residual" else ("plain", "pilot", "event")
 
 
 EVERY_CASE = [

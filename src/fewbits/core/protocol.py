@@ -17,7 +17,7 @@ class Stage(NamedTuple):
     """An encoder from `fewbits.device`, with what it runs on."""
 
     encoder: Callable[..., None]
-    constants: tuple[Any, ...]  # ints, floats and flat arrays
+    constants: tuple[Any, ...]  # ints, floats, flat arrays and tuples of them
     rows: int = 0  # of scratch space
     length: int = 0
 

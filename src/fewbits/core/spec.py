@@ -149,7 +149,7 @@ class Spec(ABC, Generic[Scheme]):
     def program(self) -> tuple[Any, ...]:
         """The spec in plain Python values, as `fewbits.device.entry` runs it."""
         stages = tuple(
-            (encoder, tuple(np.asarray(value).tolist() for value in constants), rows, length)
+            (encoder, _in_python(constants), rows, length)
             for encoder, constants, rows, length in self.scheme.stages()
         )
         names = self.names and {name: i for i, name in enumerate(self.names)}
@@ -186,3 +186,7 @@ class Spec(ABC, Generic[Scheme]):
             f"<{self.kind} spec {self.fingerprint}: {self.size:,} {what}, "
             f"{self.protocol}, {self.bits} bits>"
         )
+
+
+def _in_python(value: Any) -> Any:
+    return tuple(map(_in_python, value)) if isinstance(value, tuple) else np.asarray(value).tolist()

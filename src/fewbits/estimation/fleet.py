@@ -1,7 +1,9 @@
 """What is known of the fleet before it reports, from which protocols are designed and scored."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Protocol, TypeVar
 
 import numpy as np
 
@@ -9,6 +11,8 @@ from fewbits.core.arrays import Array
 
 SIMULATED_ENTRIES = 8000
 SHARE_GROUPS = 24
+DRIFT = 0.1  # the part of every device's events that a drifted fleet has in its rarest category
+DRIFT_WEIGHT = 0.1  # of that fleet's error, in a protocol's score
 
 
 @dataclass(frozen=True)
@@ -18,12 +22,14 @@ class Fleet:
     Attributes:
         shares: The histogram expected of the whole fleet. No share is zero.
         starts: Where each device's entries start, and where the last one's end.
+        entries: How many entries `shares` rests on.
     """
 
     shares: Array
     starts: Array
     category: Array
     count: Array
+    entries: float = np.inf
 
     @classmethod
     def iid(cls, shares: Array, events: int) -> "Fleet":
@@ -58,6 +64,17 @@ class Fleet:
         """Each entry's part of its device's events."""
         return self.count / self.events[self.device]
 
+    def drifted(self) -> "Fleet":
+        size, rare = len(self.shares), self.shares.argmin()
+        extra = np.random.default_rng(0).binomial(self.events, DRIFT)
+        some = np.flatnonzero(extra)
+        cells = np.r_[self.device * size + self.category, some * size + rare]
+        cell, merged = np.unique(cells, return_inverse=True)
+        count = np.bincount(merged, np.r_[self.count, extra[some]]).astype(np.int64)
+        shares = (self.shares + DRIFT * (np.arange(size) == rare)) / (1 + DRIFT)
+        starts = np.searchsorted(cell, size * np.arange(self.devices + 1))
+        return Fleet(shares, starts, cell % size, count)
+
     def by_category(self, values: Array) -> Array:
         """The mean over devices of a value an entry, pooled over categories of similar share.
 
@@ -75,8 +92,15 @@ class Fleet:
         squares = np.bincount(self.category, deviation**2, len(self.shares))
         absent = self.devices - np.bincount(self.category, minlength=len(self.shares))
         direct = (squares + absent * self.shares**2) / self.devices
-        pooled = self.by_category(self.fraction**2)
-        return np.where(absent > self.devices - 20, np.maximum(pooled - self.shares**2, 0), direct)
+        pooled = np.maximum(self.by_category(self.fraction**2) - self.shares**2, 0)
+        return np.where(absent > max(self.devices - 20, self.devices / 2), pooled, direct)
+
+
+class Scored(Protocol):
+    def noise(self, fleet: Fleet) -> Array: ...
+
+
+Candidate = TypeVar("Candidate", bound=Scored)
 
 
 @dataclass(frozen=True)
@@ -93,8 +117,25 @@ class Problem:
     seed: int
     events: int | None = None
     pilot: Fleet | None = field(default=None, repr=False)
+    model: str | None = None
 
     @cached_property
     def fleet(self) -> Fleet:
         """The pilot or else uniform i.i.d. devices, with 100 events each unless the user said."""
         return self.pilot or Fleet.iid(np.full(self.size, 1 / self.size), self.events or 100)
+
+    @cached_property
+    def scenarios(self) -> tuple[Fleet, ...]:
+        """The fleet as expected and, since pilots go stale, a drifted copy of a pilot."""
+        return (self.pilot, self.pilot.drifted()) if self.pilot else (self.fleet,)
+
+    def best(self, candidates: Sequence[Candidate]) -> Candidate:
+        """The first of those with the least predicted error in total variation."""
+
+        def error(candidate: Candidate) -> float:
+            return sum(
+                weight * np.sqrt(candidate.noise(fleet) + (fleet.spread if self.model else 0)).sum()
+                for weight, fleet in zip((1, DRIFT_WEIGHT), self.scenarios, strict=False)
+            )
+
+        return min(candidates, key=error) if len(candidates) > 1 else candidates[0]

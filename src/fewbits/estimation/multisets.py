@@ -72,15 +72,6 @@ def tables(size: int, draws: int, exact: int) -> Tables:
     return Tables(multisets, np.einsum("icl,l->ic", multisets, worth), starts, starts @ worth)
 
 
-def below(payloads: Array, bound: int) -> Array:
-    """Which payloads are less than the bound."""
-    result = np.ones(len(payloads), np.bool_)
-    if len(payloads) and bound < 256 ** payloads.shape[1]:
-        digits = bytearray(bound.to_bytes(payloads.shape[1], "big"))
-        _below(payloads, np.frombuffer(digits, np.uint8), result)
-    return result
-
-
 def decode(
     bits: int, draws: int, exact: int, payloads: Array, weights: Array, table: Array
 ) -> None:
@@ -103,15 +94,6 @@ def _pascal(multisets: Array) -> None:
                 top = limb == limbs - 1
                 multisets[i, c, limb] = min(carry, 1 << 60) if top else carry & (1 << LIMB) - 1
                 carry >>= LIMB
-
-
-@kernel
-def _below(payloads: Array, bound: Array, result: Array) -> None:
-    for row in range(len(payloads)):
-        i = 0
-        while i < len(bound) - 1 and payloads[row, i] == bound[i]:
-            i += 1
-        result[row] = payloads[row, i] < bound[i]
 
 
 def _subtract(rank: Array, number: Array, sign: int) -> int:
