@@ -1,5 +1,8 @@
 """The table of histogram protocols. `auto`, the contract suite and the planner all read it."""
 
+from fewbits.estimation.iid.binomial import Binomial
+from fewbits.estimation.iid.blocks import Blocks
+from fewbits.estimation.iid.waves import Waves
 from fewbits.estimation.protocol import HistogramProtocol
 from fewbits.estimation.residual import Residual
 from fewbits.estimation.sample import Sample
@@ -11,5 +14,8 @@ PROTOCOLS: dict[str, type[HistogramProtocol]] = {
         Sample,
         Window,
         Residual,
+        Blocks,
+        Waves,
+        Binomial,
     )
 }
