@@ -17,6 +17,7 @@ _HOMES = {
     "InputError": "core.errors",
     "Messages": "core.messages",
     "ModelError": "core.errors",
+    "Rate": "estimation.iid.rate",
     "Spec": "core.spec",
     "Tally": "core.tally",
     "detector": "detection.spec",
@@ -24,6 +25,8 @@ _HOMES = {
     "histogram": "estimation.design",
     "load": "files",
     "load_tally": "files",
+    "one_bit_rate": "estimation.iid.rate",
+    "paper_estimate": "estimation.iid.paper",
 }
 __all__ = sorted(_HOMES)
 

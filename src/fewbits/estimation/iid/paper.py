@@ -26,7 +26,9 @@ def paper_estimate(tally: Tally) -> Array:
     """
     scheme = tally.spec.scheme
     if not isinstance(scheme, Binomial | Blocks):
-        raise InputError(f"the paper has estimators for `binomial` and `blocks`, not `{scheme.name}`")
+        raise InputError(
+            f"the paper has estimators for `binomial` and `blocks`, not `{scheme.name}`"
+        )
     if not tally.estimate().sufficient:
         raise InputError(f"this needs {scheme.fewest_devices:,} devices, not {tally.devices:,}")
     answers = tally.sums["answers"]
