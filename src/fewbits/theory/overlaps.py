@@ -73,7 +73,7 @@ def estimate_overlaps(
 ) -> Bracket:
     directions, sampled = _members(family, readings.shape[1], rng)
     means = (shift * directions).astype(np.float32)
-    folds = _folds(cells)
+    folds = _folds(cells, rng)
     paired, alone = np.zeros((2, FOLDS, len(means), len(means)))
     lonely = 0
     for fold in range(FOLDS):
@@ -117,11 +117,11 @@ def _members(family: str, features: int, rng: np.random.Generator) -> tuple[Arra
     return draws / np.linalg.norm(draws, axis=1, keepdims=True), True
 
 
-def _folds(cells: Array) -> Array:
+def _folds(cells: Array, rng: np.random.Generator) -> Array:
     """Common cells are spread over the folds. A rare one stays whole, so as to keep its pairs."""
     sizes = np.bincount(cells)
     home = np.argsort(np.argsort(sizes, kind="stable")) % FOLDS
-    return np.where(sizes[cells] < 12 * FOLDS, home[cells], np.arange(len(cells)) % FOLDS)
+    return np.where(sizes[cells] < 12 * FOLDS, home[cells], rng.permutation(len(cells)) % FOLDS)
 
 
 def _jackknife_error(values: list[float]) -> float:
