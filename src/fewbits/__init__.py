@@ -12,6 +12,7 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "Change": "estimation.change",
+    "Detection": "detection.result",
     "Estimate": "estimation.estimate",
     "FewbitsError": "core.errors",
     "InputError": "core.errors",

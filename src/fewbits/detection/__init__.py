@@ -1,0 +1,1 @@
+"""Has the fleet shifted? Calibration, the protocols, and the test that they share."""

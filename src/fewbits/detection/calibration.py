@@ -1,0 +1,141 @@
+"""What a spec learns from a baseline: each feature's centre and scale, and their whitening."""
+
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from fewbits.core.arrays import Array
+from fewbits.core.errors import InputError
+from fewbits.device.projection import MOST_STEPS
+
+STEPS = 256  # in one standard deviation, so readings are clamped at 32 of those
+FEWEST_BASELINE_ROWS = 6
+LARGEST_ROW_SUM = 2**17 - 1  # of a direction's absolute weights: keeps projections within 2^30
+MOST_WEIGHTS = 2**20
+SMALLEST_VARIANCE = 1e-4  # along any direction, where each feature's own is 1
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What a protocol is designed for. `rows` is the part of the baseline that may be fitted."""
+
+    size: int
+    bits: int
+    seed: int
+    model: Literal["gaussian"] | None
+    public: bool
+    centre: Array
+    gain: Array
+    rows: Array | None = None
+    reference_rows: int | None = None
+
+    def fields(self) -> dict[str, Any]:
+        """Those that every protocol stores."""
+        shared = ("size", "bits", "seed", "model", "centre", "gain")
+        return {name: getattr(self, name) for name in shared}
+
+
+class Projection(NamedTuple):
+    weights: Array
+    offsets: Array
+    unit: float  # one standard deviation of a projected value
+
+
+def split(rows: Array, seed: int) -> tuple[Array, Array]:
+    """A random part of the baseline to fit, and the rest to compare with.
+
+    Rows that set a threshold sit too evenly around it to serve as a reference as well.
+    """
+    if len(rows) < FEWEST_BASELINE_ROWS:
+        raise InputError(
+            f"the baseline needs at least {FEWEST_BASELINE_ROWS} rows with no missing reading, "
+            f"and has {len(rows)}"
+        )
+    order = np.random.default_rng([seed, 0]).permutation(len(rows))
+    fitted = min(max(len(rows) // 3, 3), max(5000, 10 * rows.shape[1]))
+    return rows[order[:fitted]].astype(np.float64), rows[order[fitted:]]
+
+
+def centre_and_gain(rows: Array) -> tuple[Array, Array]:
+    """Each feature's median, which is one of its values, and its steps for each unit of reading."""
+    ordered = np.sort(rows, axis=0)
+    centre, cut = ordered[len(rows) // 2], -(-len(rows) // 200) * (len(rows) > 4)
+    with np.errstate(all="ignore"):
+        scale = (np.clip(rows, ordered[cut], ordered[-1 - cut]) - centre).std(axis=0)
+        # A constant gets the finest step that rounding to 32 bits cannot cross.
+        constant = scale <= np.abs(centre) * 2.0**-48
+        gain = np.where(
+            constant, 2.0**21 / np.where(centre, np.abs(centre), 2.0**-39), STEPS / scale
+        )
+        if not (np.isfinite(gain) & (gain > 0)).all():
+            raise InputError("the baseline's readings are too large or too small to be scaled")
+        return centre, _clear_of_ties(ordered, centre, gain)
+
+
+def _clear_of_ties(ordered: Array, centre: Array, gain: Array) -> Array:
+    """Nudge gains until no repeated value rounds to another step in 32-bit arithmetic."""
+    repeated = ordered[1:] == ordered[:-1]
+    repeated[1:] &= ~repeated[:-1]
+    row, column = np.nonzero(repeated)
+    for _ in range(20):
+        exact = ordered[row, column], centre[column], gain[column]
+        flipped = in_steps(*exact) != in_steps(*(part.astype(np.float32) for part in exact))
+        if not flipped.any():
+            break
+        gain[np.unique(column[flipped])] *= 1.0007
+        again = np.isin(column, column[flipped])
+        row, column = row[again], column[again]
+    return gain
+
+
+def in_steps(rows: Array, centre: Array, gain: Array) -> Array:
+    """`device.projection.reading_step` for the few rows that are fitted."""
+    with np.errstate(over="ignore"):
+        return np.floor(np.clip((rows - centre) * gain, -MOST_STEPS, MOST_STEPS) + 8192.5) - 8192
+
+
+def projection(problem: Problem, directions: int) -> Projection:
+    """Random orthogonal directions in the whitened readings, as integers, centred on medians."""
+    rng = np.random.default_rng([problem.seed, 1])
+    basis, triangle = np.linalg.qr(rng.standard_normal((problem.size, directions)))
+    matrix = (basis * np.sign(np.diag(triangle))).T
+    if problem.rows is not None:
+        steps = in_steps(problem.rows, problem.centre, problem.gain)
+        matrix = _whitened(matrix, steps / STEPS)
+    rounding = problem.size / 2
+    factor = min(
+        32767 / np.abs(matrix).max(),
+        (LARGEST_ROW_SUM - rounding) / np.abs(matrix).sum(axis=1).max(),
+    )
+    weights, unit = np.rint(matrix * factor), float(factor * STEPS)
+    if problem.rows is None:
+        return Projection(weights, np.zeros(directions), unit)
+    values = np.sort(steps @ weights.T, axis=0)
+    count = len(values)
+    if count >= max(100, 5 * problem.size):
+        # Heavy tails leave most values well within one standard deviation: fit levels to those.
+        spread = np.mean(values[-1 - count // 10] - values[count // 10]) / 2.563
+        unit = float(np.clip(spread, unit / 16, unit * 2)) if spread else unit
+    return Projection(weights, values[count // 2], unit)
+
+
+def _whitened(matrix: Array, scaled: Array) -> Array:
+    """`matrix` times the inverse root of the covariance.
+
+    Small variances are raised, not dropped, so that a direction that never moved is watched. The
+    fewer the rows, the less a small variance is believed.
+    """
+    count, size = scaled.shape
+    squares = (scaled**2).sum(axis=1)
+    longest = max(np.sort(squares)[-2 - count // 100], 1e-9)  # wild rows count as no longer
+    scaled = scaled * np.sqrt(longest / np.maximum(squares, longest))[:, None]
+    scaled = (scaled - scaled.mean(axis=0)) / np.sqrt(count - 1)
+    if count > size:
+        variances, axes = np.linalg.eigh(scaled.T @ scaled)
+    else:
+        axes, roots, _ = np.linalg.svd(scaled.T, full_matrices=False)
+        variances = roots**2
+    floor = np.clip((size / count) ** 2, SMALLEST_VARIANCE, 1)
+    change = np.maximum(variances, floor) ** -0.5 - floor**-0.5
+    return matrix * floor**-0.5 + (matrix @ axes * change) @ axes.T

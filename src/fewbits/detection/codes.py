@@ -1,0 +1,138 @@
+"""Codes turn a window of values into bits, and bits into scores: whole numbers, one a value.
+
+Under the Gaussian model with no shift, scores have mean zero and are uncorrelated.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from pydantic import Field
+
+from fewbits.core.arrays import Array
+from fewbits.core.compiled import blocks, kernel
+from fewbits.core.protocol import Stored
+from fewbits.device.payload import get_bits
+from fewbits.device.projection import encode_levels, write_levels
+
+# The even spacing, in standard deviations, that keeps most of a normal value at each depth
+# (Max, "Quantizing for minimum distortion", 1960).
+SPACING = {1: 1.596, 2: 0.9957, 3: 0.586, 4: 0.3352, 5: 0.1881, 6: 0.1041}
+DEEPEST = max(SPACING)
+MEANS = np.linspace(0, 10, 501)  # at which a code's response is tabulated
+
+
+class Code(Stored):
+    encoder: ClassVar[Callable[..., None]]
+    writer: ClassVar[Callable[..., None]]  # the encoder's second half
+
+    width: int = Field(ge=1)
+    step: int = Field(ge=1)  # what the writer divides values by
+
+    @property
+    def used(self) -> int:
+        """How many of the payload's low bits it fills."""
+        raise NotImplementedError
+
+    def constants(self) -> tuple[Any, ...]:
+        raise NotImplementedError
+
+    def scratch(self) -> tuple[int, int]:
+        """The rows and the least length of the encoder's scratch space."""
+        return 2, self.width
+
+    def decode(self, tags: Array, payloads: Array, scores: Array) -> None:
+        raise NotImplementedError
+
+    def response(self, unit: float, load: float = 0.0) -> tuple[Array, Array]:
+        """A score's mean and mean square, for a normal value with each of `MEANS` as its mean.
+
+        `unit` is that value's standard deviation, and `load` the window's mean squared shift.
+        """
+        raise NotImplementedError
+
+    def draw(self, unit: float, means: Array, counts: Array, rng: Any) -> tuple[Array, Array]:
+        """Sums of scores and of their squares, for `counts` normal values with these means."""
+        raise NotImplementedError
+
+    def moments(self, tags: Array, payloads: Array, pairs: bool) -> tuple[Array, Array]:
+        """Sums of the scores, and of their products or, without `pairs`, their squares."""
+        first = np.zeros(self.width, np.int64)
+        second = np.zeros((self.width,) * (1 + pairs), np.int64)
+        # Scores are within ±63, so a block's sums are below 2^24 and exact in float32.
+        for rows in blocks(slice(0, len(tags)), min(4096, 2**19 // self.width)):
+            scores = np.empty((rows.stop - rows.start, self.width), np.float32)
+            self.decode(tags[rows], payloads[rows], scores)
+            products = scores.T @ scores if pairs else np.einsum("ij,ij->j", scores, scores)
+            first += np.einsum("ij->j", scores).astype(np.int64)
+            second += products.astype(np.int64)
+        return first, second
+
+
+class Levels(Code):
+    """Each value alone, as one of 2^depth even levels. Scores are ±1, ±3 and so on."""
+
+    encoder = encode_levels
+    writer = write_levels
+
+    depth: int = Field(ge=1, le=DEEPEST)
+
+    @classmethod
+    def design(cls, width: int, bits: int, unit: float) -> Self:
+        depth = min(bits // width, DEEPEST)
+        return cls(width=width, depth=depth, step=max(1, round(SPACING[depth] * unit)))
+
+    @staticmethod
+    @cache
+    def efficiency(depth: int) -> float:
+        """The share of a value's information on a small shift that its score keeps."""
+        mean, square = _level_response(depth, SPACING[depth])
+        return float((mean[1] / MEANS[1]) ** 2 / square[0])
+
+    @property
+    def used(self) -> int:
+        return self.width * self.depth
+
+    def constants(self) -> tuple[Any, ...]:
+        return self.width, self.depth, self.step
+
+    def decode(self, tags: Array, payloads: Array, scores: Array) -> None:
+        _decode_levels(self.depth, payloads, scores)
+
+    def moments(self, tags: Array, payloads: Array, pairs: bool) -> tuple[Array, Array]:
+        if self.depth > 1:
+            return super().moments(tags, payloads, pairs)
+        from fewbits.detection.popcount import sign_moments
+
+        return sign_moments(payloads, self.width, pairs)
+
+    def response(self, unit: float, load: float = 0.0) -> tuple[Array, Array]:
+        return _level_response(self.depth, round(self.step / unit, 4))
+
+    def draw(self, unit: float, means: Array, counts: Array, rng: Any) -> tuple[Array, Array]:
+        chances, scores = level_chances(self.depth, self.step / unit, means)
+        drawn = rng.multinomial(counts, chances)
+        return drawn @ scores, drawn @ scores**2
+
+
+def level_chances(depth: int, spacing: float, means: Array) -> tuple[Array, Array]:
+    """How often a normal value with each mean falls in each level, and the levels' scores."""
+    from scipy.special import ndtr
+
+    scores = np.arange(1 - 2**depth, 2**depth, 2)
+    below = ndtr((scores[:-1] + 1) / 2 * spacing - means[..., None])
+    return np.maximum(np.diff(below, prepend=0, append=1), 0), scores
+
+
+@cache
+def _level_response(depth: int, spacing: float) -> tuple[Array, Array]:
+    chances, scores = level_chances(depth, spacing, MEANS)
+    return chances @ scores, chances @ scores**2
+
+
+@kernel
+def _decode_levels(depth: int, payloads: Array, scores: Array) -> None:
+    for row in range(len(scores)):
+        for j in range(scores.shape[1]):
+            scores[row, j] = 2 * get_bits(payloads[row], j * depth, depth) + 1 - (1 << depth)

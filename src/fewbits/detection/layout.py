@@ -1,0 +1,91 @@
+"""Which directions each cohort watches, and how many devices that takes."""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from fewbits.core.arrays import Array
+from fewbits.detection import laws
+from fewbits.detection.calibration import MOST_WEIGHTS, Problem
+
+ALPHA, POWER = 0.05, 0.9  # what layouts are chosen for
+WIDEST = 512  # with no model, since the tally holds the product of every two scores
+MOST_JOINED = 1024  # directions in one covariance matrix
+ENOUGH_DIRECTIONS = 16  # cohorts never help beyond that
+
+
+class Layout(NamedTuple):
+    """Cohort c sends `width` directions from c·width on, going round if it must."""
+
+    directions: int
+    cohorts: int
+    width: int
+
+    @classmethod
+    def covering(cls, size: int, width: int) -> "Layout":
+        """The fewest cohorts that give every feature at least 95% of an even share of devices."""
+        cohorts = -(-size // width)
+        while size <= MOST_JOINED and cohorts * width // size < 0.95 * cohorts * width / size:
+            cohorts += 1
+        return cls(size, cohorts, width)
+
+    @property
+    def positions(self) -> Array:
+        return np.arange(self.cohorts * self.width).reshape(self.cohorts, -1) % self.directions
+
+    def pooled(self, values: Array) -> Array:
+        """Add up by direction what is given for each cohort, or for each of its scores."""
+        values = np.broadcast_to(values.reshape(self.cohorts, -1), (self.cohorts, self.width))
+        return np.bincount(self.positions.ravel(), values.ravel(), self.directions)
+
+    def joined(self, covariances: Array) -> tuple[Array, Array]:
+        """The cohorts' covariances, or variances, added up: blocks, and their directions."""
+        if covariances.ndim == 2:
+            return self.pooled(covariances)[:, None, None], np.arange(self.directions)[:, None]
+        if not self.overlaps or self.directions > MOST_JOINED:
+            return covariances, self.positions
+        whole = np.zeros((self.directions, self.directions))
+        for where, covariance in zip(self.positions, covariances, strict=True):
+            whole[np.ix_(where, where)] += covariance
+        return whole[None], np.arange(self.directions)[None]
+
+    @property
+    def overlaps(self) -> bool:
+        return self.cohorts * self.width > self.directions
+
+    def cost(self, size: int, efficiency: float) -> float:
+        """Devices times squared shift, for 90% power at the 5% level against a small shift."""
+        return needed(self.directions, size) * self.directions / (self.width * efficiency)
+
+
+@cache
+def needed(directions: int, size: int) -> float:
+    """`Layout.cost` if every device sent all of these directions in full."""
+    from scipy.special import chdtri, ndtr
+
+    shares, weights = laws.seen_share(directions, size)
+    critical = chdtri(directions, ALPHA)
+
+    def enough(cost: float) -> bool:
+        return weights @ ndtr(-laws.noncentral_z(critical, directions, cost * shares)) >= POWER
+
+    return laws.first_true(enough, 1e9)
+
+
+def widest(problem: Problem) -> int:
+    return problem.size if problem.model else min(problem.size, WIDEST)
+
+
+def most_directions(problem: Problem) -> int:
+    """Bounded by the spec's size, and by what the baseline's rows can be compared in."""
+    most = min(widest(problem), MOST_WEIGHTS // problem.size)
+    if problem.reference_rows is None:
+        return most
+    return min(most, max(ENOUGH_DIRECTIONS, problem.reference_rows // 4))
+
+
+def random_layouts(width: int, most: int) -> list[Layout]:
+    """Every number of cohorts worth trying, with directions of their own."""
+    cohorts = min(most // width, -(-ENOUGH_DIRECTIONS // width))
+    return [Layout(count * width, count, width) for count in range(1, cohorts + 1)]

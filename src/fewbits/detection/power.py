@@ -1,0 +1,79 @@
+"""The power of the χ² test on scores, for Gaussian readings."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from fewbits.core.arrays import Array
+from fewbits.detection import laws
+from fewbits.detection.codes import MEANS
+from fewbits.detection.layout import Layout
+from fewbits.detection.scores import half_step
+from fewbits.detection.size import Response
+
+LENGTHS = 12  # at which saturation is worked out, among those that a shift may seem to have
+
+
+def score_power(
+    layout: Layout,
+    size: int,
+    response: Response,
+    shift: float,
+    devices: float,
+    reference: float | None,
+    alpha: float,
+    tolerance: float,
+    one_feature: bool,
+) -> float:
+    """Averaged over the share of the shift that the directions catch. Allows for saturation."""
+    from scipy.special import chdtri, ndtr
+
+    count = layout.directions
+    fleet = devices if reference is None else devices * reference / max(devices + reference, 1)
+    each = fleet * layout.width / count
+    if one_feature:
+        each = fleet * (layout.cohorts * layout.width // count) / layout.cohorts
+    if each <= 0:
+        return 0.0
+    shares, weights = laws.seen_share(count, size)
+    null = response(0.0)[1][0]
+    sizes, chances = (np.ones(1), np.ones(1) / count) if one_feature else _coordinates(count)
+    # How far the pooled variance is from the reference's: `scores.against_reference`.
+    lean = 1.0 if reference is None else (2 * devices + reference) / (3 * (devices + reference))
+
+    def moved(length: float) -> tuple[Array, Array]:
+        """The noncentrality for each share, and how much narrower than usual its noise is."""
+        grid = np.geomspace(max(shares[0], shares[-1] / 1e3), shares[-1], min(LENGTHS, len(shares)))
+        gains, noises = [], []
+        for seen in max(length, 1e-6) * np.sqrt(grid):
+            mean, square = (np.interp(seen * sizes, MEANS, c) for c in response(seen**2 / count))
+            if reference is None:
+                assumed, actual = square, square - mean**2
+            else:
+                assumed = lean * square + (1 - lean) * null - (lean * mean) ** 2
+                actual = fleet * ((square - mean**2) / devices + null / reference)
+            parts = chances * mean**2 / assumed
+            gains.append(count * parts.sum() / seen**2)
+            noises.append(parts @ (actual / assumed) / parts.sum())
+        gain = np.exp(np.interp(np.log(shares), np.log(grid), np.log(gains)))
+        return each * gain * length**2 * shares, np.interp(shares, grid, noises)
+
+    def passing(bar: float, noncentrality: Array, noise: Array) -> float:
+        spread = 2 * count + 4 * noncentrality
+        narrowed = np.sqrt(spread / (2 * (count - 1 + noise) + 4 * noncentrality * noise + 1e-9))
+        mean = count + noncentrality
+        x = mean + (bar - mean + 1 - noise) * narrowed
+        return float(weights @ ndtr(-laws.noncentral_z(x, count, noncentrality)))
+
+    bar = (chdtri(count, alpha) ** 0.5 + half_step(each * null, count)) ** 2
+    if tolerance:
+        allowed = moved(tolerance)
+        bar = max(bar, laws.first_true(lambda x: passing(x, *allowed) <= alpha, 1e14))
+    return min(passing(min(bar, 1e14), *moved(shift)), 1.0)
+
+
+@lru_cache(256)
+def _coordinates(count: int) -> tuple[Array, Array]:
+    """Nodes and weights for the size of one coordinate of a random unit vector."""
+    shares, weights = (values[::10] for values in laws.seen_share(1, count))
+    return np.sqrt(shares), weights / weights.sum()

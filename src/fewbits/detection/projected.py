@@ -1,0 +1,125 @@
+"""What `signs`, `rotation` and `codebook` share: cohorts that send directions through a code."""
+
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from pydantic import Field
+
+from fewbits.core.arrays import Array, Ints
+from fewbits.core.protocol import Stage, Sums
+from fewbits.detection import calibration, scores
+from fewbits.detection.calibration import STEPS, Problem
+from fewbits.detection.codes import Code, Levels
+from fewbits.detection.layout import Layout
+from fewbits.detection.power import score_power
+from fewbits.detection.protocol import DetectionProtocol, Evidence
+from fewbits.detection.size import Length, Response
+from fewbits.device.projection import MOST_STEPS, cohort_of
+
+
+class Projected(DetectionProtocol):
+    """With no `weights`, the directions are the features themselves."""
+
+    names_features: ClassVar[bool] = False
+
+    cohorts: int = Field(ge=1)
+    weights: Ints  # a row a direction
+    offsets: Ints
+    unit: float = Field(gt=0)  # one standard deviation along a direction
+    code: Levels
+
+    @classmethod
+    def build(
+        cls, problem: Problem, layout: Layout, rotate: bool, code: Callable[[int, int, float], Code]
+    ) -> Self:
+        found = calibration.Projection(np.empty(0), np.empty(0), STEPS)
+        if rotate:
+            found = calibration.projection(problem, layout.directions)
+        chosen: Any = code(layout.width, problem.bits, found.unit)
+        return cls(**problem.fields(), **found._asdict(), cohorts=layout.cohorts, code=chosen)
+
+    @property
+    def layout(self) -> Layout:
+        return Layout(len(self.weights) or self.size, self.cohorts, self.code.width)
+
+    @property
+    def used(self) -> int:
+        return self.code.used
+
+    @property
+    def response(self) -> Response:
+        return partial(self.code.response, self.unit)
+
+    def stages(self) -> tuple[Stage, ...]:
+        front = (self.centre, self.gain, self.weights.ravel(), self.offsets)
+        constants = (*front, self.layout.directions, self.cohorts, *self.code.constants())
+        rows, length = self.code.scratch()
+        return (Stage(type(self.code).encoder, constants, rows, max(length, self.size)),)
+
+    @cached_property
+    def _tiles(self) -> Array:
+        from fewbits.detection.batch import tiled
+
+        return tiled(self.weights)
+
+    def write(self, tags: Array, steps: Array, payloads: Array) -> None:
+        from fewbits.detection import batch
+
+        directions, _, width = layout = self.layout
+        if len(self.weights):
+            values = batch.projected(steps, self._tiles, self.offsets)
+        else:
+            values = steps.astype(np.int32)
+        if layout.overlaps:
+            values = np.hstack([values[:, :directions], values[:, :width]])
+        work, run = np.empty(self.code.scratch(), np.int32), batch.over_rows(type(self.code).writer)
+        run(self.stages()[0].constants, tags, values, work, payloads)
+
+    def sums(self, tags: Array, payloads: Array) -> Sums:
+        pairs, width = self.model is None, self.code.width
+        count = np.array([len(tags)], np.int64)
+        if self.cohorts > 1:
+            cohorts = np.asarray(cohort_of(tags, self.cohorts), np.uint16)  # type: ignore[arg-type]
+            order, count = (
+                np.argsort(cohorts, kind="stable"),
+                np.bincount(cohorts, None, self.cohorts),
+            )
+            tags, payloads = tags.take(order), payloads.take(order, axis=0)
+        first = np.zeros((self.cohorts, width), np.int64)
+        second = np.zeros((self.cohorts, *[width] * (1 + pairs)), np.int64)
+        ends = np.cumsum(count)
+        for cohort in np.flatnonzero(count):
+            rows = slice(ends[cohort] - count[cohort], ends[cohort])
+            first[cohort], second[cohort] = self.code.moments(tags[rows], payloads[rows], pairs)
+        return {"count": count, "first": first, "second": second}
+
+    def evidence(self, now: Sums, reference: Sums | None) -> Evidence | None:
+        if reference is None:
+            test, groups = scores.against_model(self.layout, now), [now]
+        else:
+            test, groups = scores.against_reference(self.layout, now, reference), [now, reference]
+        return test and Length(
+            test, self.size, self.layout, self.response, groups, self.names_features
+        )
+
+    def power(
+        self,
+        shift: float,
+        devices: float,
+        reference: float | None = None,
+        alpha: float = 0.05,
+        tolerance: float = 0.0,
+        one_feature: bool = False,
+    ) -> float:
+        question = (shift, devices, reference, alpha, tolerance)
+        aligned = one_feature and not len(self.weights)
+        return score_power(self.layout, self.size, self.response, *question, aligned)
+
+    def draw(self, mean: Array, devices: int, rng: Any) -> Sums:
+        steps = np.clip(mean * STEPS, -MOST_STEPS, MOST_STEPS)
+        means = (self.weights @ steps if len(self.weights) else steps) / self.unit
+        count = rng.multinomial(devices, np.full(self.cohorts, 1 / self.cohorts))
+        first, second = self.code.draw(self.unit, means[self.layout.positions], count[:, None], rng)
+        return {"count": count, "first": first, "second": second}

@@ -1,0 +1,123 @@
+"""What a detection protocol provides, beyond encoders and sums.
+
+Its encoders are `encoder(constants, tag, readings, work, out)`. Its sums are, for each cohort,
+`count`, `first` (of the scores) and `second` (of their products; under the model, squares).
+"""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+
+from fewbits.core.arrays import Array, Floats, Ints
+from fewbits.core.compiled import blocks, in_parallel
+from fewbits.core.keys import device_tags
+from fewbits.core.protocol import Protocol, Stored, Sums
+from fewbits.detection.calibration import Problem
+from fewbits.detection.readings import dense
+
+BLOCK = 2**19  # readings in one pass over a batch
+
+
+class Reference(Stored):
+    """The sums of the baseline's rows that were not fitted, each taken as one device."""
+
+    count: Ints
+    first: Ints
+    second: Ints
+    rows: int  # of the baseline that were used, fitted ones included
+    skipped: int  # for a missing reading
+
+
+class Evidence(ABC):
+    """What a round says, beside its reference or the model.
+
+    Attributes:
+        pvalue: Against no shift at all.
+        saturated: The share of scores that are at the end of their range, or were never sent.
+    """
+
+    statistic: float
+    pvalue: float
+    shift: float
+    saturated: float
+
+    @abstractmethod
+    def as_large(self, shift: float) -> float:
+        """The chance of seeing this much or more, if the true shift had that length."""
+
+    @abstractmethod
+    def as_small(self, shift: float) -> float:
+        """The chance of seeing this little or less."""
+
+    def by_feature(self, tolerance: float) -> tuple[Array, Array] | None:
+        """Each feature's signed shift and unadjusted p-value, if the protocol tells them."""
+        return None
+
+
+class DetectionProtocol(Protocol):
+    private: ClassVar[bool] = True  # whether it has a form that needs no shared randomness
+
+    model: Literal["gaussian"] | None
+    centre: Floats
+    gain: Floats
+    reference: Reference | None = None
+
+    @classmethod
+    def design(cls, problem: Problem) -> Self:
+        """The best form of this protocol, with no reference yet."""
+        raise NotImplementedError
+
+    @classmethod
+    def cost(cls, problem: Problem) -> float:
+        """That form's devices times squared shift, for 90% power against a small shift."""
+        raise NotImplementedError
+
+    @property
+    def used(self) -> int:
+        """How many of the payload's low bits it fills. The rest are zero."""
+        raise NotImplementedError
+
+    def write(self, tags: Array, steps: Array, payloads: Array) -> None:
+        """Finish the encoder for a block of devices, from their readings in steps."""
+        raise NotImplementedError
+
+    def evidence(self, now: Sums, reference: Sums | None) -> Evidence | None:
+        """None if there is nothing to compare. With no reference, the model stands in for one."""
+        raise NotImplementedError
+
+    def power(
+        self,
+        shift: float,
+        devices: float,
+        reference: float | None = None,
+        alpha: float = 0.05,
+        tolerance: float = 0.0,
+        one_feature: bool = False,
+    ) -> float:
+        """See `DetectorSpec.power`."""
+        raise NotImplementedError
+
+    def draw(self, mean: Array, devices: int, rng: Any) -> Sums:
+        """The sums of Gaussian devices with this mean, drawn without encoding any."""
+        raise NotImplementedError
+
+    def valid(self, tags: Array, payloads: Array) -> Array:
+        if self.used == self.bits:
+            return super().valid(tags, payloads)
+        spare = (256 ** payloads.shape[1] - 2**self.used).to_bytes(payloads.shape[1], "big")
+        return (payloads & np.frombuffer(spare, np.uint8)).max(axis=1) == 0
+
+    def encode_rows(self, keys: Array, readings: Any, payloads: Array) -> Array:
+        """Fill the payloads for a reading matrix, and return which rows have no reading missing."""
+        from fewbits.detection.batch import to_steps
+
+        whole = np.empty(len(keys), np.bool_)
+
+        def job(part: slice) -> None:
+            for rows in blocks(part, min(4096, BLOCK // self.size)):
+                steps = to_steps(dense(readings[rows]), self.centre, self.gain, whole[rows])
+                self.write(device_tags(self.seed, keys[rows]), steps, payloads[rows])
+
+        in_parallel(len(keys), job)
+        return whole

@@ -1,0 +1,49 @@
+"""Readings as a matrix with the spec's features in order, whatever held them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from fewbits.core import frames
+from fewbits.core.arrays import Array, plain
+from fewbits.core.errors import InputError
+
+
+def reading_matrix(
+    data: Any, size: int, names: Sequence[str] | None, rows: int | None = None
+) -> Any:
+    """An array or a CSR array. A table is matched by name, or by position if there are none."""
+    if (columns := frames.columns_of(data)) is not None:
+        numbered = [str(i) for i in range(size)]
+        wanted = names or (numbered if columns.keys() >= set(numbered) else list(columns))
+        if missing := [name for name in wanted if name not in columns]:
+            raise InputError(f"the data has no column for the feature {missing[0]!r}")
+        values = [frames.numbers(f"the column {name!r}", columns[name]) for name in wanted]
+        if len({column.shape for column in values}) != 1 or values[0].ndim != 1:
+            raise InputError("the data's columns must be flat, and of one length")
+        data = np.array(values).T
+    matrix = frames.matrix(data, rows)
+    if matrix.shape[1] != size:
+        raise InputError(
+            f"expected {size:,} features, but the data has {matrix.shape[1]:,} columns"
+        )
+    return matrix.tocsr() if hasattr(matrix, "tocsr") else matrix
+
+
+def dense(rows: Any) -> Array:
+    """Rows of a reading matrix as float32, if they are that already, or else float64."""
+    rows = rows.toarray() if hasattr(rows, "toarray") else rows
+    return plain(rows, np.float32 if rows.dtype == np.float32 else np.float64)
+
+
+def per_feature(what: str, given: Any, size: int, names: Sequence[str] | None) -> Array:
+    """One finite number a feature, from a number, a vector or a mapping from names."""
+    if hasattr(given, "keys"):
+        row = {name: [given[name]] for name in given.keys()}  # noqa: SIM118 (a pandas series)
+        values = reading_matrix(row, size, names)[0]
+    else:
+        values = frames.numbers(what, given)
+    if values.shape not in ((), (size,)) or not np.isfinite(values).all():
+        raise InputError(f"{what} must be one finite number, or one for each of {size:,} features")
+    return np.broadcast_to(values, size).astype(np.float64)

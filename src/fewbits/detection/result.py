@@ -1,0 +1,172 @@
+"""The answer of a detector's test."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from math import inf, isfinite
+from typing import Any
+
+import numpy as np
+
+from fewbits.core.results import INSUFFICIENT, NO_SHIFT, ROWS_SHOWN, SHIFT, Result, device_fact
+from fewbits.core.tally import Tally
+from fewbits.detection import laws
+from fewbits.detection.layout import POWER
+from fewbits.detection.protocol import Evidence
+
+SMALLEST_PVALUE = 1e-300
+TOO_FEW = "too few devices for any shift beyond the tolerance to be seen reliably"
+NOTHING_VARIES = "no messages to compare, or all alike: the readings may be far from the centre"
+OUT_OF_RANGE = "the bits are at the end of their range, so they cannot bound the shift"
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Detection(Result):
+    """Lengths are in noise standard deviations, after the spec's scaling or whitening.
+
+    One that the messages cannot bound is infinite here, and None in `to_dict`.
+
+    Attributes:
+        against: "model", "baseline" or "reference".
+        reference_devices: How many devices or baseline rows it was compared with.
+    """
+
+    tally: Tally
+    evidence: Evidence | None
+    against: str
+    reference_devices: int | None
+    alpha: float
+    tolerance: float
+
+    @property
+    def devices(self) -> int:
+        return self.tally.devices
+
+    @property
+    def skipped(self) -> int:
+        return self.tally.skipped
+
+    @property
+    def statistic(self) -> float:
+        """χ² or, for `norm` under the model, the number of bits that are set."""
+        return self.evidence.statistic if self.evidence else 0.0
+
+    @cached_property
+    def pvalue(self) -> float:
+        """Against "the shift is no longer than `tolerance`"."""
+        return self._pvalue(self.tolerance)
+
+    @property
+    def verdict(self) -> str:
+        return SHIFT if self.pvalue < self.alpha else INSUFFICIENT if self.reason else NO_SHIFT
+
+    @cached_property
+    def reason(self) -> str | None:
+        """Why the data is insufficient, if it is."""
+        if self.pvalue < self.alpha:
+            return None
+        if self.evidence is None:
+            return NOTHING_VARIES if self.devices > 1 else TOO_FEW
+        if self._power(laws.LARGEST_SHIFT) < POWER:
+            return TOO_FEW
+        moved = self.evidence.pvalue < self.alpha
+        return OUT_OF_RANGE if self.evidence.saturated > (0 if moved else 0.5) else None
+
+    @property
+    def shift(self) -> float:
+        """The estimated length. Where `high` is infinite, the true one may be far greater."""
+        return self.evidence.shift if self.evidence else 0.0
+
+    @cached_property
+    def low(self) -> float:
+        """With `high`, an interval for the length at the level 1 − alpha."""
+        return min(laws.first_true(lambda shift: self._pvalue(shift) >= self.alpha / 2), self.shift)
+
+    @cached_property
+    def high(self) -> float:
+        if (evidence := self.evidence) is None or evidence.saturated:
+            return inf
+        found = laws.first_true(lambda shift: evidence.as_small(shift) <= self.alpha / 2)
+        return max(found, self.shift)
+
+    @cached_property
+    def detectable(self) -> float:
+        """The length that this test sees 9 times in 10, over seeds and directions of shift."""
+        return laws.first_true(lambda shift: self._power(shift) >= POWER)
+
+    @cached_property
+    def moved(self) -> dict[str, float]:
+        """Under `signs`, the features that moved by more than `tolerance`, with signed sizes.
+
+        The chance that any is named wrongly is at most alpha, by Holm's method.
+        """
+        if not (found := self.evidence and self.evidence.by_feature(self.tolerance)):
+            return {}
+        shifts, pvalues = found
+        order = np.lexsort((-np.abs(shifts), pvalues))
+        passed = pvalues[order] * np.arange(len(order), 0, -1) < self.alpha
+        named = order[np.logical_and.accumulate(passed)]
+        return {self.tally.spec.labels[i]: float(shifts[i]) for i in named}
+
+    def _pvalue(self, shift: float) -> float:
+        if self.evidence is None:
+            return 1.0
+        beyond = self.evidence.as_large(shift) if shift else 0.0
+        return max(self.evidence.pvalue, beyond, SMALLEST_PVALUE)
+
+    def _power(self, shift: float) -> float:
+        sizes = (self.devices, self.reference_devices)
+        return self.tally.spec.scheme.power(shift, *sizes, self.alpha, self.tolerance)
+
+    def title(self) -> str:
+        if self.verdict == INSUFFICIENT:
+            return f"Detector: {self.verdict}"
+        beyond = f" beyond {self.tolerance:g}" if self.tolerance else ""
+        relation = "<" if self.pvalue == SMALLEST_PVALUE else "="
+        return f"Detector: {self.verdict}{beyond} (p {relation} {self.pvalue:.2g})"
+
+    def facts(self) -> dict[str, str]:
+        facts = {"why": self.reason} if self.reason else {}
+        if self.evidence:
+            interval = f"{self.low:.3g} to {self.high:.3g}"
+            if not isfinite(self.high):
+                interval = f"{self.low:.3g} or more"
+            level = f"{100 * (1 - self.alpha):.10g}%"
+            facts["size"] = f"{self.shift:.3g} standard deviations ({level} interval: {interval})"
+        if self.verdict == NO_SHIFT:
+            facts["would have seen"] = f"{self.detectable:.3g}, 9 times in 10"
+        facts["devices"] = device_fact(self.devices, self.tally.set_aside)
+        facts["compared with"] = {
+            "model": "the Gaussian model",
+            "baseline": f"{self.reference_devices or 0:,} rows of the baseline",
+            "reference": f"{self.reference_devices or 0:,} devices of the reference",
+        }[self.against]
+        return facts
+
+    def table(self, rows: int = ROWS_SHOWN) -> list[dict[str, str]]:
+        return [
+            {"feature": name, "moved": "up" if size > 0 else "down", "by": f"{abs(size):.3g}"}
+            for name, size in list(self.moved.items())[:rows]
+        ]
+
+    def columns(self) -> dict[str, Any]:
+        return {
+            key: [value] for key, value in self.to_dict().items() if not isinstance(value, dict)
+        }
+
+    def to_dict(self) -> dict[str, Any]:
+        lengths = {name: getattr(self, name) for name in ("shift", "low", "high", "detectable")}
+        return {
+            "verdict": self.verdict,
+            "pvalue": self.pvalue,
+            "statistic": self.statistic,
+            **{name: value if isfinite(value) else None for name, value in lengths.items()},
+            "moved": self.moved,
+            "devices": self.devices,
+            "skipped": self.skipped,
+            "set_aside": dict(self.tally.set_aside),
+            "against": self.against,
+            "reference_devices": self.reference_devices,
+            "alpha": self.alpha,
+            "tolerance": self.tolerance,
+            "reason": self.reason,
+        }

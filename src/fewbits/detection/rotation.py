@@ -1,0 +1,35 @@
+"""`rotation`: the signs of random orthogonal projections, or finer levels if bits are left over.
+
+Acharya, Canonne and Tyagi, COLT 2020, Algorithm 2. Where the paper repeats it and takes a vote,
+cohorts here watch directions of their own, and their statistics are added.
+"""
+
+from typing import Self
+
+from fewbits.detection.calibration import Problem
+from fewbits.detection.codes import DEEPEST, Levels
+from fewbits.detection.layout import Layout, most_directions, random_layouts
+from fewbits.detection.projected import Projected
+
+
+class Rotation(Projected):
+    name = "rotation"
+    private = False
+
+    @classmethod
+    def design(cls, problem: Problem) -> Self:
+        return cls.build(problem, _best(problem)[1], True, Levels.design)
+
+    @classmethod
+    def cost(cls, problem: Problem) -> float:
+        return _best(problem)[0]
+
+
+def _best(problem: Problem) -> tuple[float, Layout]:
+    most = most_directions(problem)
+    width = min(problem.bits, most)
+    efficiency = Levels.efficiency(min(problem.bits // width, DEEPEST))
+    layouts = random_layouts(width, most)
+    if width < most == problem.size <= 4 * width:
+        layouts.append(Layout.covering(problem.size, width))
+    return min((layout.cost(problem.size, efficiency), layout) for layout in layouts)

@@ -1,0 +1,181 @@
+"""The spec of a detector, and `detector`, which makes one."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fewbits.core import limits
+from fewbits.core.arrays import Array
+from fewbits.core.errors import InputError
+from fewbits.core.keys import device_tags
+from fewbits.core.spec import Spec, chosen_seed
+from fewbits.core.tally import Tally
+from fewbits.detection import calibration
+from fewbits.detection.calibration import STEPS, Problem
+from fewbits.detection.protocol import DetectionProtocol, Reference
+from fewbits.detection.protocols import PROTOCOLS
+from fewbits.detection.readings import dense, per_feature, reading_matrix
+from fewbits.detection.result import Detection
+from fewbits.device.entry import encode_readings
+
+
+class DetectorSpec(Spec[DetectionProtocol]):
+    kind = "detector"
+    protocols = PROTOCOLS
+
+    @property
+    def model(self) -> str | None:
+        return self.scheme.model
+
+    @property
+    def baseline_rows(self) -> int:
+        """How many rows of a baseline it was made from."""
+        return self.scheme.reference.rows if self.scheme.reference else 0
+
+    @property
+    def baseline_skipped(self) -> int:
+        """How many more were left out for a missing reading."""
+        return self.scheme.reference.skipped if self.scheme.reference else 0
+
+    @cached_property
+    def entry(self) -> tuple[Any, ...]:
+        return encode_readings, self.program
+
+    def _encode_rows(self, keys: Array, data: Any, payloads: Array) -> Array:
+        readings = reading_matrix(data, self.size, self.names, len(keys))
+        return self.scheme.encode_rows(keys, readings, payloads)
+
+    def test(
+        self, tally: Tally, reference: Tally | None, alpha: float, tolerance: float
+    ) -> Detection:
+        if reference is not None:
+            against, sums = "reference", reference.sums
+        elif self.model:
+            against, sums = "model", None
+        elif held := self.scheme.reference:
+            against, sums = "baseline", {name: getattr(held, name) for name in tally.sums}
+        else:
+            raise InputError(
+                "there is nothing to compare this round with: give a reference round or group, "
+                'or make the spec with a baseline or with model="gaussian"'
+            )
+        compared = None if sums is None else int(sums["count"].sum())
+        evidence = self.scheme.evidence(tally.sums, sums)
+        return Detection(tally, evidence, against, compared, alpha, tolerance)
+
+    def power(
+        self,
+        shift: float,
+        devices: float,
+        *,
+        reference: float | None = None,
+        alpha: float = 0.05,
+        tolerance: float = 0.0,
+        one_feature: bool = False,
+    ) -> float:
+        """The chance of an alarm when Gaussian readings shift by this length, over seeds.
+
+        Args:
+            reference: The devices in the reference round. By default the test is against the
+                spec's baseline, or else the model.
+            one_feature: Put the whole shift in one feature and not in a random direction. That is
+                the worst case of protocols that need no shared randomness.
+        """
+        if reference is None and self.scheme.reference:
+            reference = int(self.scheme.reference.count.sum())
+        if not all(0 <= value < np.inf for value in (shift, devices, reference or 0, tolerance)):
+            raise InputError("shift, devices, reference and tolerance must be zero or more")
+        alpha = limits.probability("alpha", alpha)
+        return self.scheme.power(shift, devices, reference, alpha, tolerance, one_feature)
+
+    def simulate(self, mean: Any, devices: int, *, rng: Any = None) -> Tally:
+        """A tally of Gaussian devices whose readings have moved by `mean` standard deviations.
+
+        It is drawn from its law, so its cost does not depend on the number of devices.
+        """
+        if not self.model:
+            raise InputError('only a spec with model="gaussian" knows the law of its tallies')
+        mean = per_feature("mean", mean, self.size, self.names)
+        devices = limits.whole_number("devices", devices, 0, limits.MOST_DEVICES)
+        return Tally(self, devices, self.scheme.draw(mean, devices, np.random.default_rng(rng)))
+
+
+def detector(
+    features: int | Sequence[str],
+    *,
+    bits: int,
+    protocol: str = "auto",
+    baseline: Any = None,
+    model: str | None = None,
+    coins: str = "public",
+    seed: int | None = None,
+    centre: Any = None,
+    scale: Any = None,
+) -> DetectorSpec:
+    """A spec for telling whether a fleet's readings have shifted.
+
+    Args:
+        features: How many readings a device has, or their names.
+        bits: The most that a device may send.
+        protocol: "rotation", "codebook", "signs", "norm", or "auto" for the one of greatest power.
+        baseline: Normal readings, a row a device. Part of it sets centres, scales and whitening,
+            and the rest is what rounds are compared with. Incomplete rows are left out and counted.
+        model: "gaussian" declares that normal readings are independent and Gaussian, with mean
+            `centre` and standard deviation `scale`. Then no baseline is needed.
+        coins: "private" keeps to protocols that see every shift, whatever the seed.
+        seed: By default a fresh one, which the spec holds.
+        centre, scale: With no baseline, each feature's typical value and spread: one number, a
+            vector or a mapping from names. They default to 0 and 1.
+
+    Example:
+        >>> rng = np.random.default_rng(0)
+        >>> spec = detector(8, bits=16, baseline=rng.normal(size=(3000, 8)), seed=1)
+        >>> messages = spec.encode_batch(range(2000), rng.normal(0.1, size=(2000, 8)))
+        >>> spec.tally(messages).test().verdict
+        'shift'
+    """
+    size, names = limits.count_or_names("features", features, limits.MOST_FEATURES)
+    bits = limits.whole_number("bits", bits, 1, limits.MOST_BITS)
+    limits.one_of("protocol", protocol, ["auto", *PROTOCOLS])
+    limits.one_of("model", model, [None, "gaussian"])
+    limits.one_of("coins", coins, ["public", "private"])
+    seed, public = chosen_seed(seed), coins == "public"
+    if baseline is None:
+        given = _given_scaling(centre, scale, size, names)
+        problem = Problem(size, bits, seed, "gaussian" if model else None, public, *given)
+        return DetectorSpec(_chosen(protocol, problem), names)
+    if model or centre is not None or scale is not None:
+        raise InputError("a baseline takes the place of model, centre and scale: give it or them")
+    rows = dense(reading_matrix(baseline, size, names))
+    whole = np.isfinite(rows).all(axis=1)
+    fitted, held = calibration.split(rows[whole], seed)
+    scaling = calibration.centre_and_gain(fitted)
+    scheme = _chosen(protocol, Problem(size, bits, seed, None, public, *scaling, fitted, len(held)))
+    # Keys above 10^18 are no device's.
+    keys, payloads = 2**62 + np.arange(len(held)), np.zeros((len(held), -(-bits // 8)), np.uint8)
+    scheme.encode_rows(keys, held, payloads)
+    sums, used = scheme.sums(device_tags(seed, keys), payloads), int(whole.sum())
+    reference = Reference(**sums, rows=used, skipped=len(rows) - used)
+    return DetectorSpec(scheme.model_copy(update={"reference": reference}), names)
+
+
+def _given_scaling(
+    centre: Any, scale: Any, size: int, names: Sequence[str] | None
+) -> tuple[Array, Array]:
+    scale = per_feature("scale", 1 if scale is None else scale, size, names)
+    if scale.min() < 1e-300:
+        raise InputError("every scale must be above zero")
+    return per_feature("centre", 0 if centre is None else centre, size, names), STEPS / scale
+
+
+def _chosen(protocol: str, problem: Problem) -> DetectionProtocol:
+    allowed = {name: p for name, p in PROTOCOLS.items() if problem.public or p.private}
+    if protocol == "auto":
+        return min(allowed.values(), key=lambda candidate: candidate.cost(problem)).design(problem)
+    if protocol not in allowed:
+        raise InputError(
+            f'`{protocol}` needs a shared random seed, which coins="private" rules out'
+        )
+    return allowed[protocol].design(problem)
