@@ -1,8 +1,8 @@
 """What the i.i.d. protocols share: a device counts `events` of its events in a run of groups.
 
 A group is one category or a block of them. The `layout` is `size, events, block, stride, groups,
-starts, askers`: a run begins at one of the first `starts` groups, and `askers` devices in 256 answer
-questions on their counts, while the others pick events.
+starts, askers`: a run begins at one of the first `starts` groups, and `askers` devices in 256
+answer questions on their counts, while the others pick events.
 """
 
 from fewbits.device import Buffer

@@ -1,4 +1,4 @@
-"""`binomial`: the paper's one-bit protocol (Appendix A), on as many categories as there are bits."""
+"""`binomial`: the paper's one-bit protocol (Appendix A), on a category for each bit."""
 
 from typing import Self
 

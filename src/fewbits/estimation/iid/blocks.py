@@ -18,13 +18,13 @@ from fewbits.core.protocol import Stage, Sums
 from fewbits.device.answers import ASK_SOME
 from fewbits.device.picks import encode_picks
 from fewbits.estimation.fleet import Problem
-from fewbits.estimation.iid.protocol import MOST_GROUPS, Asking
+from fewbits.estimation.iid.protocol import FEWEST_ANSWERS, MOST_GROUPS, Asking
 from fewbits.estimation.iid.questions import LOTS, Questions
 from fewbits.estimation.iid.waves import wave_table
 from fewbits.estimation.protocol import Fit
 
 FEWEST_REPORTS = 100  # on a block, from all devices
-ASKERS = (8, 24, 64, 128, 192)  # the choices, in 256 devices
+ASKERS = (16, 32, 64, 128, 192)  # the choices, in 256 devices
 SKEWED_WEIGHT = 0.5  # of a Zipf histogram's error, in a design's score without a pilot
 SCORED_CATEGORIES = 2**14
 
@@ -74,7 +74,9 @@ class Blocks(Asking):
     @property
     def fewest_devices(self) -> int:
         reports = (LOTS - self.askers) * self.pick_slots + self.askers * self.slots
-        return -(-FEWEST_REPORTS * LOTS * self.rates // reports) if self.rates > 1 else 1
+        # A design has many askers where ⊥ is rare, and their answers must then localise alone.
+        needed = FEWEST_REPORTS * LOTS + (FEWEST_REPORTS + FEWEST_ANSWERS) * self.askers
+        return -(-needed * self.rates // reports) if self.rates > 1 else 1
 
     @property
     def layout(self) -> Array:

@@ -11,7 +11,7 @@ from fewbits.core.arrays import Array
 from fewbits.core.compiled import blocks
 from fewbits.estimation.iid.questions import GRID_STEP, Questions, log_chances
 
-FAR = 8  # standard errors from the maximum, beyond which a likely rate is a rival to it
+FAR = 6  # standard errors from the maximum, beyond which a likely rate is a rival to it
 PLAUSIBLE = 12  # how far a rival's log-likelihood may fall short, for the model check
 CLOSE_ENOUGH = 1e-3  # standard errors
 MOST_STEPS = 40
