@@ -1,0 +1,132 @@
+"""Test each round at alpha / horizon, and gather the alarms into incidents.
+
+Rounds share devices and a reference, so their p-values depend on one another in ways that nobody
+knows. The union bound needs no such knowledge. A sum of evidence over rounds would count one
+unlucky reference again in every round, until it raised an alarm.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from fewbits.core.errors import InputError, ModelError
+from fewbits.core.limits import probability, whole_number
+from fewbits.core.messages import Messages
+from fewbits.core.results import INSUFFICIENT, SHIFT
+from fewbits.core.spec import Spec
+from fewbits.core.tally import Tally
+from fewbits.monitoring.history import BASELINE, REFUTED, Check, History, Incident
+
+# An incident ends only after so many rounds in a row that look plainly normal. A change at the edge
+# of sight raises alarms on and off, and is still one change.
+CALM_ROUNDS = 5
+CALM_PVALUE = 0.1
+_UNITS = {"histogram": "largest change in a share", "detector": "noise standard deviations"}
+
+
+def monitor(
+    rounds: Mapping[Any, Tally] | Iterable[Tally],
+    *,
+    reference: Tally | None = None,
+    baseline: Any = (),
+    horizon: int = 365,
+    alpha: float = 0.05,
+    tolerance: float = 0.0,
+) -> History:
+    """Watch rounds for a shift, with at most `alpha` chance of any false alarm in `horizon` rounds.
+
+    That holds for any stretch of that many rounds, however they depend on one another. A round's
+    verdict never changes as later ones are added, so call this as often as you like.
+
+    Args:
+        rounds: Finished rounds of one spec, oldest first: a mapping from their names to tallies,
+            or tallies, which are then named 0, 1, 2, ...
+        reference: What to compare them with. By default the spec's baseline or model; if it has
+            neither, as with a histogram, the first round that has enough devices.
+        baseline: The name of a round, or a list of them. Each is accepted as the new normal: it
+            ends any incident, and the rounds after it are compared with it.
+        horizon: The number of rounds that share the budget.
+        alpha: The budget.
+        tolerance: Only a shift that is larger counts, as in `Tally.test`.
+    """
+    level = probability("alpha", alpha) / whole_number("horizon", horizon, 1, 10**6)
+    chosen = baseline if isinstance(baseline, list | tuple | set) else [baseline]
+    awaited = {str(name) for name in chosen if name is not None}
+    checks: list[Check] = []
+    spec, current = reference.spec if isinstance(reference, Tally) else None, None
+    for name, tally in _named(rounds):
+        if tally.spec != (spec := spec or tally.spec):
+            raise InputError(
+                f"round {name} is of spec {tally.spec.fingerprint}, not {spec.fingerprint}"
+            )
+        if name not in awaited and (reference is not None or has_baseline(spec)):
+            checks.append(_check(name, tally, reference, level, tolerance))
+        elif (usable := _check(name, tally, tally, level, tolerance)).pvalue is not None:
+            checks.append(Check(name, tally.devices, BASELINE))
+            reference, current = tally, name
+        elif name in awaited:
+            raise InputError(f"round {name} cannot be a baseline: {usable.verdict}")
+        else:
+            checks.append(usable)
+        awaited.discard(name)
+    if awaited:
+        raise InputError(f"the baseline {min(awaited)!r} is not among the finished rounds")
+    unit = _UNITS[spec.kind] if spec else "none measured"
+    left_out = tuple(getattr(rounds, "left_out", ()))
+    found = tuple(checks), tuple(incidents(checks))
+    return History(*found, float(alpha), int(horizon), float(tolerance), current, unit, left_out)
+
+
+def has_baseline(spec: Spec[Any]) -> bool:
+    """Whether a round of this spec can be tested with no reference."""
+    try:
+        spec.tally(Messages([], [])).test()
+    except InputError:
+        return False
+    return True
+
+
+def incidents(checks: Iterable[Check]) -> Iterator[Incident]:
+    run: list[Check] = []  # the tested rounds since the open incident's first alarm
+    calm = 0
+    for check in checks:
+        if check.pvalue is not None and (run or check.verdict == SHIFT):
+            run.append(check)
+            calm = calm + 1 if check.pvalue >= CALM_PVALUE and check.verdict != SHIFT else 0
+        if run and (check.verdict == BASELINE or calm == CALM_ROUNDS):
+            yield _incident(run, "new baseline" if check.verdict == BASELINE else "recovered")
+            run = []
+    if run:
+        yield _incident(run, None)
+
+
+def _incident(run: Sequence[Check], ended: str | None) -> Incident:
+    alarms = [place for place, check in enumerate(run) if check.verdict == SHIFT]
+    sizes: list[Any] = sorted((c.shift, c.low, c.high) for c in run[: alarms[-1] + 1])
+    shift, low, high = sizes[(len(sizes) - 1) // 2]
+    return Incident(run[0].name, run[alarms[-1]].name, len(alarms), shift, low, high, ended)
+
+
+def _named(rounds: Any) -> Iterator[tuple[str, Tally]]:
+    if not isinstance(rounds, Iterable):
+        raise InputError(f"rounds must be a list or a mapping of tallies, not {rounds!r}")
+    for name, tally in rounds.items() if isinstance(rounds, Mapping) else enumerate(rounds):
+        if not isinstance(tally, Tally):
+            raise InputError(f"round {name} must be a tally, not {type(tally).__name__}")
+        yield str(name), tally
+
+
+def _check(name: str, tally: Tally, reference: Tally | None, level: float, slack: float) -> Check:
+    try:
+        result = tally.test(reference, level, slack)
+    except ModelError:
+        return Check(name, tally.devices, REFUTED)
+    if result.verdict == INSUFFICIENT:
+        return Check(name, tally.devices, INSUFFICIENT)
+    low, high = result.low, result.high
+    if tally.spec.kind == "histogram":  # the limits of the largest difference, without its sign
+        low, high = max(0.0, low.max(), -high.min()), np.abs([low, high]).max()
+    return Check(
+        name, tally.devices, result.verdict, *map(float, (result.pvalue, result.shift, low, high))
+    )
