@@ -15,6 +15,7 @@ _HOMES = {
     "Detection": "detection.result",
     "Estimate": "estimation.estimate",
     "FewbitsError": "core.errors",
+    "History": "monitoring.history",
     "InputError": "core.errors",
     "Messages": "core.messages",
     "ModelError": "core.errors",
@@ -25,7 +26,9 @@ _HOMES = {
     "export": "firmware",
     "histogram": "estimation.design",
     "load": "files",
+    "load_rounds": "collector.summaries",
     "load_tally": "files",
+    "monitor": "monitoring.watch",
     "one_bit_rate": "estimation.iid.rate",
     "paper_estimate": "estimation.iid.paper",
 }

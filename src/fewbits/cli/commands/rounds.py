@@ -1,0 +1,55 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from fewbits.cli.render import AsJson, print_facts, print_json
+from fewbits.core.errors import InputError
+
+COUNTS = ("devices", "repeats", "conflicts", "rejects", "late")
+
+
+def command(
+    db: Annotated[Path, Option(metavar="FILE", help="The collector's database; it may be in use.")],
+    spec: Annotated[str | None, Option(help="A spec's name or fingerprint, among several.")] = None,
+    export: Annotated[
+        str | None, Option(metavar="ROUND", help="Write this round's raw messages.")
+    ] = None,
+    output: Annotated[
+        Path | None, Option("-o", "--output", metavar="CSV", help="Where to write them.")
+    ] = None,
+    late: Annotated[bool, Option("--late", help="Also those that came after it closed.")] = False,
+    last: Annotated[int, Option(min=1, help="How many rounds to list.")] = 30,
+    as_json: AsJson = False,
+) -> None:
+    """List the rounds in a collector's database, or export one's raw messages."""
+    from fewbits.collector import views
+    from fewbits.collector.database import Database
+    from fewbits.collector.export import csv_parts
+    from fewbits.core.documents import atomically
+
+    if (export is None) != (output is None):
+        raise InputError("--export ROUND and -o CSV go together")
+    database = Database(db)
+    chosen = database.spec(spec)
+    if export is not None and output is not None:
+        if output.suffix.lower() not in (".csv", "") or (output.exists() and output.samefile(db)):
+            raise InputError(f"the export is CSV, and cannot go to {output}")
+        round = database.round(chosen.fingerprint, export)
+        with atomically(output) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+            file.writelines(csv_parts(database, round, late))
+        written = round.messages if late else round.counted
+        fields = {"messages": written, "late_left_out": round.messages - written}
+        if as_json:
+            return print_json(fields)
+        facts = {name.replace("_", " "): f"{count:,}" for name, count in fields.items()}
+        return print_facts(f"Wrote round {export} to {output}", facts)
+    rounds = views.listing(database, chosen, last)
+    if as_json:
+        return print_json({"spec": chosen.fingerprint, "rounds": rounds})
+    rows = [
+        {"round": row["round"], "state": "open" if row["provisional"] else "closed"}
+        | {name: f"{row[name]:,}" for name in COUNTS}
+        for row in rounds
+    ]
+    print_facts(f"Rounds of spec {chosen.fingerprint}", {} if rows else {"rounds": "none"}, rows)

@@ -1,0 +1,79 @@
+import os
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from fewbits.cli.render import printable
+from fewbits.core.errors import InputError
+
+EXTRA = ("fastapi", "paho", "uvicorn")
+
+
+def command(
+    specs: Annotated[list[Path], Argument(metavar="SPEC...", help="The specs to collect for.")],
+    db: Annotated[Path, Option(metavar="FILE", help="The SQLite file; made if it is missing.")],
+    port: Annotated[int, Option(min=0, max=65535, help="The HTTP port; 0 takes any.")] = 8000,
+    host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
+    fport: Annotated[
+        list[str] | None,
+        Option(
+            metavar="PORT[=SPEC]",
+            help="A LoRaWAN port to count, and its spec; repeatable. By default a lone spec "
+            "takes every port.",
+        ),
+    ] = None,
+    round_length: Annotated[str, Option(help="Of an uplink's round: 15m, 6h, 7d, ...")] = "1d",
+    grace: Annotated[str, Option(help="A past round closes after so long a silence.")] = "2h",
+    mqtt: Annotated[
+        str | None,
+        Option(metavar="URL", help="A broker: mqtt://USER@HOST:PORT, or mqtts:// for TLS."),
+    ] = None,
+    topic: Annotated[
+        list[str] | None,
+        Option(help="A topic filter; repeatable. By default, both network servers' uplinks."),
+    ] = None,
+    mqtt_ca: Annotated[
+        Path | None, Option(metavar="FILE", help="Trust these certificates for the broker.")
+    ] = None,
+) -> None:
+    """Collect messages over HTTP, from webhooks and from MQTT.
+
+    Requests need the token in FEWBITS_TOKEN; if that is not set, one is made and printed once.
+    The broker's password comes from FEWBITS_MQTT_PASSWORD.
+    """
+    import logging
+    from importlib.util import find_spec
+
+    if missing := [name for name in EXTRA if find_spec(name) is None]:
+        raise InputError(f"serve needs {', '.join(missing)}: pip install 'fewbits[collector]'")
+    if (topic or mqtt_ca) and not mqtt:
+        raise InputError("--topic and --mqtt-ca need --mqtt")
+
+    from fewbits.collector import access, periods, server, service
+    from fewbits.collector.database import Database
+    from fewbits.collector.mqtt import Subscriber
+    from fewbits.files import load
+
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    service.log.setLevel(logging.INFO)
+    named = [(path.name.removesuffix(".json"), load(path)) for path in specs]
+    by_path = {str(path): spec.fingerprint for path, (_, spec) in zip(specs, named, strict=True)}
+    ports = {
+        number: name and by_path.get(str(Path(name)), name)
+        for number, name in service.port_choices(fport or []).items()
+    }
+    times = periods.duration(round_length), periods.duration(grace)
+    with server.bind(host, port) as bound, closing(Database(db, writable=True)) as database:
+        collector = service.Collector(database, named, ports, *times)
+        password = os.environ.get("FEWBITS_MQTT_PASSWORD")
+        subscriber = Subscriber(collector, mqtt, topic or (), password, mqtt_ca) if mqtt else None
+        for key, name in collector.names.items():
+            print(f"Spec {printable(name)} ({key}): {collector.port_text(key)}")
+        expected, made = access.settle_token(database, given := os.environ.get("FEWBITS_TOKEN"))
+        if made:
+            print(f"Token, shown only this once: {made}", flush=True)
+        elif not given:
+            print("The token is the one printed earlier. To replace it, set FEWBITS_TOKEN.")
+        server.run(collector, expected, bound, subscriber)

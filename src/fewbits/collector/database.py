@@ -1,0 +1,192 @@
+"""The SQLite file: opening it, its transactions, and its lists of specs, rounds and rejects."""
+
+import json
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from fewbits.core.documents import PathLike
+from fewbits.core.errors import FewbitsError, InputError
+from fewbits.core.spec import Spec
+from fewbits.files import spec_from
+
+FORMAT = 1
+APPLICATION_ID = int.from_bytes(b"fewb")
+MICRO = 10**6
+
+
+class StorageError(FewbitsError):
+    """The database could not be read or written. Nothing of a failed write is kept."""
+
+
+class Unknown(InputError):
+    """No such spec or round."""
+
+
+class Round(NamedTuple):
+    id: int
+    spec: str
+    name: str
+    starts: int
+    arrived: int
+    messages: int
+    packed: int
+    closed_at: int | None
+
+    @property
+    def closed(self) -> bool:
+        return self.closed_at is not None
+
+    @property
+    def counted(self) -> int:
+        """How many of its messages came in time."""
+        return self.messages if self.closed_at is None else self.closed_at
+
+
+def now() -> int:
+    return time.time_ns() // 1000
+
+
+def pick(names: Mapping[str, str], wanted: str | None) -> str:
+    """Among specs' names by fingerprint, the fingerprint of the one meant."""
+    found = [key for key, name in names.items() if wanted in (None, key, name, f"{name}.json")]
+    if len(found) == 1:
+        return found[0]
+    choices = ", ".join(f"{name} ({key})" for key, name in names.items())
+    if found:
+        raise InputError(f"say which spec is meant, by name or fingerprint: {choices}")
+    raise Unknown(f"there is no spec {wanted!r} here, only: {choices}")
+
+
+class Database:
+    """Read-only unless `writable`, which also makes the file. Any thread may use it."""
+
+    def __init__(self, path: PathLike, *, writable: bool = False) -> None:
+        self.path = Path(path)
+        self._specs: dict[str, Spec[Any]] = {}
+        self._lock = threading.Lock()
+        self._writer: sqlite3.Connection | None = None
+        if not writable and not self.path.is_file():
+            raise InputError(f"cannot read {path}: there is no such file")
+        with self._explained():
+            if writable:
+                self._writer = self._prepared()
+            else:
+                with closing(self._connect("ro")) as reader:
+                    self._check_format(reader)
+
+    def close(self) -> None:
+        """Fold the write-ahead log in, which leaves one file that can be copied or mounted."""
+        with self._lock:
+            if self._writer is not None:
+                with suppress(sqlite3.Error):  # a reader, or a full disk: the log stays valid
+                    self._writer.execute("PRAGMA journal_mode = DELETE")
+                self._writer.close()
+
+    @contextmanager
+    def writing(self) -> Iterator[sqlite3.Connection]:
+        """One transaction, which is on the disk when the block ends."""
+        assert self._writer is not None
+        with self._lock, self._explained(), self._writer:
+            self._writer.execute("BEGIN IMMEDIATE")
+            yield self._writer
+
+    @property
+    def writable(self) -> bool:
+        return self._writer is not None
+
+    def query(self, sql: str, *values: object) -> list[Any]:
+        # A connection for each query: no reader ever holds the log back for long.
+        with self._explained(), closing(self._connect("ro")) as reader:
+            return reader.execute(sql, values).fetchall()
+
+    def setting(self, name: str) -> str | None:
+        return dict(self.query("SELECT name, value FROM settings")).get(name)
+
+    def set(self, name: str, value: str) -> None:
+        with self.writing() as writer:
+            writer.execute("REPLACE INTO settings VALUES (?, ?)", (name, value))
+
+    def add_spec(self, name: str, spec: Spec[Any]) -> None:
+        with self.writing() as writer:
+            row = (spec.fingerprint, name, json.dumps(spec.document))
+            writer.execute("REPLACE INTO specs VALUES (?, ?, ?)", row)
+        self._specs[spec.fingerprint] = spec
+
+    def spec_names(self) -> dict[str, str]:
+        return dict(self.query("SELECT fingerprint, name FROM specs ORDER BY name"))
+
+    def spec(self, wanted: str | None = None) -> Spec[Any]:
+        """By its name or fingerprint; with neither, the only one."""
+        key = wanted if wanted in self._specs else pick(self.spec_names(), wanted)
+        if key not in self._specs:
+            [(text,)] = self.query("SELECT document FROM specs WHERE fingerprint = ?", key)
+            self._specs[key] = spec_from(json.loads(text), f"spec {key} in {self.path}")
+        return self._specs[key]
+
+    def rounds(self, spec: str) -> list[Round]:
+        """Oldest first."""
+        rows = self.query("SELECT * FROM rounds WHERE spec = ? ORDER BY starts, id", spec)
+        return [Round(*row) for row in rows]
+
+    def round(self, spec: str, name: str) -> Round:
+        for row in self.query("SELECT * FROM rounds WHERE spec = ? AND name = ?", spec, name):
+            return Round(*row)
+        raise Unknown(f"spec {spec} has no round {name!r}")
+
+    def ports(self, round: Round) -> list[int]:
+        return [port for (port,) in self.query("SELECT port FROM ports WHERE round = ?", round.id)]
+
+    def reject_counts(self, spec: str, round: str) -> dict[str, int]:
+        sql = "SELECT reason, count FROM reject_counts WHERE spec = ? AND round = ?"
+        return dict(self.query(sql, spec, round))
+
+    def rejects(self, count: int, reason: str | None = None) -> list[dict[str, Any]]:
+        """The latest, latest first."""
+        fields = ("arrived", "spec", "round", "reason", "device", "content")
+        sql = f"SELECT {', '.join(fields)} FROM rejects WHERE reason = coalesce(?, reason)"
+        rows = self.query(f"{sql} ORDER BY id DESC LIMIT ?", reason, count)
+        return [dict(zip(fields, row, strict=True)) for row in rows]
+
+    def _connect(self, mode: str) -> sqlite3.Connection:
+        address = f"{self.path.absolute().as_uri()}?mode={mode}"
+        return sqlite3.connect(address, uri=True, isolation_level=None, check_same_thread=False)
+
+    def _prepared(self) -> sqlite3.Connection:
+        writer = self._connect("rwc")
+        try:
+            if writer.execute("PRAGMA page_count").fetchone() == (0,):
+                writer.executescript(
+                    f"BEGIN; {Path(__file__).with_name('schema.sql').read_text('utf-8')}"
+                    f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT};"
+                    "COMMIT;"
+                )
+            self._check_format(writer)
+            # FULL syncs the log at every commit; fullfsync makes macOS mean it.
+            writer.executescript(
+                "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;"
+            )
+        except BaseException:
+            writer.close()
+            raise
+        return writer
+
+    def _check_format(self, connection: sqlite3.Connection) -> None:
+        if connection.execute("PRAGMA application_id").fetchone() != (APPLICATION_ID,):
+            raise InputError(f"{self.path} is not a fewbits database")
+        if (found := connection.execute("PRAGMA user_version").fetchone()[0]) > FORMAT:
+            raise InputError(
+                f"{self.path} has format {found}, which is newer than this fewbits's format "
+                f"{FORMAT}: upgrade fewbits"
+            )
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            raise StorageError(f"cannot use the database {self.path}: {error}") from error

@@ -1,0 +1,127 @@
+"""What a request or a broker brings, read into columns or turned into rejects. No I/O."""
+
+from binascii import a2b_hex
+from collections.abc import Mapping, Sequence
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+from pydantic_core import from_json, to_json
+
+from fewbits.collector import periods
+from fewbits.collector.database import MICRO
+from fewbits.core.errors import InputError
+from fewbits.core.messages import WRONG_LENGTH
+from fewbits.core.spec import Spec
+from fewbits.tables import uplinks
+
+LONGEST_BATCH = 100_000  # messages
+LARGEST_BATCH = 16 << 20  # bytes
+LARGEST_EVENT = 1 << 20
+LONGEST_ID = 256
+LONGEST_EXCERPT = 2048  # characters that are kept of a reject
+
+NOT_JSON = "not JSON"
+NOT_HEX = "payload is not hex"
+OTHER_PORT = "no spec for its port"
+TOO_LARGE = "too large"
+
+
+class TooLarge(InputError):
+    """A request is past a stated limit."""
+
+
+class Reject(NamedTuple):
+    place: int  # in its batch
+    reason: str
+    device: str
+    content: str
+
+
+class Delivery(NamedTuple):
+    """Messages of the right form for one round, and the rejects that came with them."""
+
+    spec: Spec[Any] | None = None
+    round: str = ""
+    devices: Sequence[str] = ()
+    payloads: bytes = b""
+    rejects: Sequence[Reject] = ()
+    time: int | None = None  # the event's own; without one, arrival decides
+    port: int | None = None
+
+
+def from_batch(spec: Spec[Any], round: str, body: bytes) -> Delivery:
+    round = periods.checked_name(round)
+    try:
+        items = from_json(body, cache_strings="keys")
+    except ValueError as error:
+        raise InputError(f"the body is not JSON: {error}") from None
+    if not isinstance(items, list):
+        raise InputError('the body must be a list of {"device": "...", "payload": "hex"}')
+    if len(items) > LONGEST_BATCH:
+        raise TooLarge(f"a batch holds at most {LONGEST_BATCH:,} messages, not {len(items):,}")
+    try:
+        return Delivery(spec, round, *_columns(items, spec.length))
+    except uplinks.Skipped:
+        pass
+    good, rejects = [], []
+    for place, item in enumerate(items):
+        try:
+            _columns([item], spec.length)
+            good.append(item)
+        except uplinks.Skipped as skipped:
+            device = item.get("device") if isinstance(item, dict) else None
+            shown = str(device)[:LONGEST_ID] if isinstance(device, str | int) else ""
+            rejects.append(Reject(place, skipped.reason, shown, _excerpt(to_json(item))))
+    return Delivery(spec, round, *_columns(good, spec.length), rejects)
+
+
+def _columns(items: list[Any], length: int) -> tuple[list[str], bytes]:
+    """All of the ids and payloads, or `Skipped`. Each step runs over the whole list in C."""
+    try:
+        devices, texts = (list(map(itemgetter(key), items)) for key in ("device", "payload"))
+    except (TypeError, KeyError):
+        raise uplinks.Skipped(uplinks.MALFORMED) from None
+    if not (types := set(map(type, devices))) <= {str, int}:
+        raise uplinks.Skipped(uplinks.BAD_DEVICE)
+    devices = list(map(str, devices)) if int in types else devices
+    if not all(0 < n <= LONGEST_ID for n in set(map(len, devices))) or "\0" in "".join(devices):
+        raise uplinks.Skipped(uplinks.BAD_DEVICE)
+    try:
+        payloads = a2b_hex("".join(texts))
+    except (TypeError, ValueError):
+        raise uplinks.Skipped(NOT_HEX) from None
+    if not set(map(len, texts)) <= {2 * length}:
+        raise uplinks.Skipped(WRONG_LENGTH)
+    return devices, payloads
+
+
+def from_event(ports: Mapping[int, Spec[Any]], round_length: int, body: bytes) -> Delivery:
+    """A network server's event. Whatever is wrong with it, it becomes a reject."""
+    if len(body) > LARGEST_EVENT:
+        return skipped(TOO_LARGE)
+    try:
+        event = from_json(body)
+    except ValueError:
+        return skipped(NOT_JSON, content=_excerpt(body))
+    try:
+        device, port, payload, time = uplinks.parse(event)
+    except uplinks.Skipped as error:
+        # Only the names of its fields: an event may hold a wrapped session key, or a location.
+        fields = ", ".join(event) if isinstance(event, dict) else type(event).__name__
+        return skipped(error.reason, content=f"fields: {fields}"[:LONGEST_EXCERPT])
+    spec, name = ports.get(port), periods.name_at(time, round_length)
+    if spec is None or len(payload) != spec.length:
+        content = f"port {port}, time {time:.6f}, payload {payload.hex()}"[:LONGEST_EXCERPT]
+        if spec is None:
+            return skipped(OTHER_PORT, device, content)
+        return Delivery(spec, name, rejects=[Reject(0, WRONG_LENGTH, device, content)])
+    return Delivery(spec, name, [device], payload, (), round(time * MICRO), port)
+
+
+def skipped(reason: str, device: str = "", content: str = "") -> Delivery:
+    """An event that belongs to no round."""
+    return Delivery(rejects=[Reject(0, reason, device, content)])
+
+
+def _excerpt(content: bytes) -> str:
+    return content[:LONGEST_EXCERPT].decode(errors="backslashreplace")

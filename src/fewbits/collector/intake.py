@@ -1,0 +1,116 @@
+"""Commit a group of deliveries in one transaction, and so with one wait for the disk."""
+
+import sqlite3
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from itertools import chain, compress
+from typing import Any
+
+import numpy as np
+
+from fewbits.collector import chunks, periods
+from fewbits.collector.database import MICRO, Database, Round, now
+from fewbits.collector.deliveries import Delivery, Reject
+from fewbits.core.keys import device_keys
+from fewbits.core.messages import OUTSIDE_CODE
+from fewbits.core.spec import Spec
+from fewbits.core.tally import in_code
+
+REJECTS_KEPT = 1000  # for each reason, so that a flood of one kind hides no other
+
+
+class Receipt:
+    """What became of a delivery. `late` messages are stored, but their round is closed."""
+
+    def __init__(self, delivery: Delivery) -> None:
+        self.delivery = delivery
+        self.accepted = len(delivery.devices)
+        self.rejects = list(delivery.rejects)
+        self.late = False
+
+    def refuse(self, rows: list[int], payloads: Any) -> None:
+        """Reject these rows of the delivery's columns, as outside the code."""
+        devices, taken = self.delivery.devices, {reject.place for reject in self.rejects}
+        places = [i for i in range(len(devices) + len(taken)) if i not in taken]
+        for row in rows:
+            content = f"payload {payloads[row].tobytes().hex()}"
+            self.rejects.append(Reject(places[row], OUTSIDE_CODE, devices[row], content))
+        self.rejects.sort()
+        self.accepted -= len(rows)
+
+
+def commit(database: Database, deliveries: Sequence[Delivery]) -> list[Receipt]:
+    """Store all of them, or none and raise `StorageError`."""
+    receipts = list(map(Receipt, deliveries))
+    groups = defaultdict(list)
+    for receipt in receipts:
+        spec, name = receipt.delivery.spec, receipt.delivery.round
+        if spec is not None and (receipt.accepted or receipt.rejects):
+            groups[spec, name].append(receipt)
+    with database.writing() as writer:
+        for (spec, name), group in groups.items():
+            _store(writer, spec, name, group)
+        _keep_rejects(writer, receipts)
+    return receipts
+
+
+def _store(writer: sqlite3.Connection, spec: Spec[Any], name: str, group: list[Receipt]) -> None:
+    round = _round(writer, spec, name)
+    sizes = [receipt.accepted for receipt in group]
+    devices = list(chain.from_iterable(receipt.delivery.devices for receipt in group))
+    # Each message arrives after the one before it, even in one batch or if the clock steps back.
+    first = max(now(), round.arrived + 1)
+    writer.execute("UPDATE rounds SET arrived = ? WHERE id = ?", (first + len(devices), round.id))
+    stated = np.repeat([-1 if r.delivery.time is None else r.delivery.time for r in group], sizes)
+    payloads = bytearray().join(receipt.delivery.payloads for receipt in group)
+    block = chunks.Block(
+        device_keys(devices),
+        np.where(stated < 0, first + np.arange(len(devices)), stated),
+        np.frombuffer(payloads, np.uint8).reshape(-1, spec.length),
+    )
+    valid = in_code(spec.scheme, block.keys, block.payloads)[1]
+    if not valid.all():
+        for receipt, size, end in zip(group, sizes, np.cumsum(sizes), strict=True):
+            rows = slice(end - size, end)
+            receipt.refuse(np.flatnonzero(~valid[rows]).tolist(), block.payloads[rows])
+        block, devices = block.take(valid), list(compress(devices, valid))
+    if devices:
+        chunks.append(writer, round, block, devices)
+    for port in {receipt.delivery.port for receipt in group if receipt.accepted} - {None}:
+        writer.execute("INSERT OR IGNORE INTO ports VALUES (?, ?)", (round.id, port))
+    for receipt in group:
+        receipt.late = round.closed
+
+
+def _round(writer: sqlite3.Connection, spec: Spec[Any], name: str) -> Round:
+    select, key = "SELECT * FROM rounds WHERE spec = ? AND name = ?", (spec.fingerprint, name)
+    if (row := writer.execute(select, key).fetchone()) is None:
+        start = periods.start_of(name)
+        insert = "INSERT INTO rounds (spec, name, starts, arrived) VALUES (?, ?, ?, 0)"
+        writer.execute(insert, (*key, now() if start is None else start * MICRO))
+        row = writer.execute(select, key).fetchone()
+    return Round(*row)
+
+
+def _keep_rejects(writer: sqlite3.Connection, receipts: list[Receipt]) -> None:
+    rows = [
+        (r.delivery.spec.fingerprint if r.delivery.spec else "", r.delivery.round, *reject[1:])
+        for r in receipts
+        for reject in r.rejects
+    ]
+    if not rows:
+        return
+    counts = Counter(row[:3] for row in rows)
+    writer.executemany(
+        "INSERT INTO reject_counts VALUES (?, ?, ?, ?) "
+        "ON CONFLICT (spec, round, reason) DO UPDATE SET count = count + excluded.count",
+        [(*key, count) for key, count in counts.items()],
+    )
+    for reason in sorted({key[2] for key in counts}):
+        latest = [(now(), *row) for row in rows if row[2] == reason][-REJECTS_KEPT:]
+        writer.executemany("INSERT INTO rejects VALUES (NULL, ?, ?, ?, ?, ?, ?)", latest)
+        writer.execute(
+            "DELETE FROM rejects WHERE reason = ?1 AND id <= "
+            "(SELECT id FROM rejects WHERE reason = ?1 ORDER BY id DESC LIMIT 1 OFFSET ?2)",
+            (reason, REJECTS_KEPT),
+        )

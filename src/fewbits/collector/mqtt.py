@@ -1,0 +1,152 @@
+"""Subscribe to a broker, and acknowledge each message only once it is on the disk."""
+
+import queue
+import secrets
+import ssl
+import sys
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+from paho.mqtt.client import Client, MQTTMessage
+from paho.mqtt.enums import CallbackAPIVersion
+
+from fewbits.collector.database import StorageError
+from fewbits.collector.service import Collector, log
+from fewbits.core.errors import InputError
+
+TOPICS = ("v3/+/devices/+/up", "application/+/device/+/event/up")
+MOST_WAITING = 10_000  # messages; past that, the broker has to hold them
+_PORTS = {"mqtt": 1883, "mqtts": 8883}
+_TICK = 0.2  # seconds
+
+
+class Subscriber:
+    """`address` is mqtt://USER@HOST:PORT, or mqtts:// for TLS; user and port are optional."""
+
+    def __init__(
+        self,
+        collector: Collector,
+        address: str,
+        topics: Sequence[str] = (),
+        password: str | None = None,
+        authority: Path | None = None,
+    ) -> None:
+        self._collector, self._topics = collector, list(topics or TOPICS)
+        self._waiting: queue.Queue[tuple[int, MQTTMessage]] = queue.Queue(MOST_WAITING)
+        self._connection = 0  # a message's number means nothing on a later connection
+        self._stopping = threading.Event()
+        self._worker = threading.Thread(target=self._work, daemon=True)
+        # The broker keeps a session under this name while the collector is away.
+        if not (name := collector.database.setting("mqtt_client")):
+            collector.database.set("mqtt_client", name := f"fewbits{secrets.token_hex(8)}")
+        client = Client(CallbackAPIVersion.VERSION2, name, clean_session=False, manual_ack=True)
+        self._client = client
+        self._configure(address, password, authority)
+        client.reconnect_delay_set(1, 10)
+        client.on_connect, client.on_subscribe = self._connected, self._subscribed
+        client.on_connect_fail, client.on_disconnect = self._unreachable, self._disconnected
+        client.on_message = self._received
+
+    def _configure(self, address: str, password: str | None, authority: Path | None) -> None:
+        try:
+            url = urlsplit(address)
+            port = url.port or _PORTS[url.scheme]
+            tls = _PORTS[url.scheme] == _PORTS["mqtts"]
+            self._client.connect_async(url.hostname or "", port)
+        except (ValueError, KeyError):
+            raise InputError("--mqtt takes mqtt://USER@HOST:PORT, or mqtts:// for TLS") from None
+        if url.password is not None:
+            raise InputError("other users can read a command line: set FEWBITS_MQTT_PASSWORD")
+        if authority and not tls:
+            raise InputError("--mqtt-ca needs an address that starts with mqtts://")
+        for topic in self._topics:
+            *levels, last = topic.split("/")
+            plain = [level for level in (*levels, "+" if last == "#" else last) if level != "+"]
+            if not topic or set("+#") & set("".join(plain)):
+                raise InputError(f"{topic!r} is not an MQTT topic filter")
+        if url.username:
+            self._client.username_pw_set(unquote(url.username), password)
+        elif password:
+            raise InputError("a password for the broker needs a user: mqtts://USER@HOST")
+        if tls:
+            try:
+                self._client.tls_set_context(ssl.create_default_context(cafile=authority))
+            except OSError as error:
+                raise InputError(f"cannot read certificates from {authority}: {error}") from None
+        self.where = f"{url.hostname}:{port}"
+
+    def start(self) -> None:
+        self._collector.troubles["broker"] = f"connecting to the broker at {self.where}"
+        self._worker.start()
+        self._client.loop_start()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self._client.disconnect()
+        self._client.loop_stop()
+        self._worker.join()
+        with suppress(StorageError):
+            self._store(self._gather())  # at QoS 0, the broker will not send these again
+
+    def _fail(self, what: str) -> None:
+        if not self._stopping.is_set():
+            self._collector.report("broker", f"the broker at {self.where} {what}")
+
+    def _connected(self, client: Client, _: Any, flags: Any, reason: Any, properties: Any) -> None:
+        if reason.is_failure:
+            self._fail(f"refused the connection: {reason}")
+        else:
+            client.subscribe([(topic, 1) for topic in self._topics])
+
+    def _subscribed(self, client: Client, _: Any, mid: int, reasons: Any, properties: Any) -> None:
+        refused = [t for t, reason in zip(self._topics, reasons, strict=False) if reason.is_failure]
+        if len(refused) == len(self._topics):
+            return self._fail("refused every subscription: name the topics with --topic")
+        for topic in refused:
+            log.warning("the broker refused the subscription to %s", topic)
+        self._collector.report("broker", None)
+
+    def _unreachable(self, *_: Any) -> None:
+        # paho calls this while it handles the error, and passes nothing of it.
+        self._fail(f"cannot be reached: {sys.exception()}")
+
+    def _disconnected(self, *_: Any) -> None:
+        self._connection += 1
+        if "broker" not in self._collector.troubles:
+            self._fail("has disconnected")
+
+    def _received(self, client: Client, _: Any, message: MQTTMessage) -> None:
+        while True:
+            with suppress(queue.Full):
+                return self._waiting.put((self._connection, message), timeout=_TICK)
+            if self._stopping.is_set():
+                return
+
+    def _work(self) -> None:
+        while not self._stopping.is_set():
+            group = self._gather(_TICK)
+            while group:
+                try:
+                    self._store(group)
+                    break
+                except StorageError:  # hold on to them: they may not come again
+                    if self._stopping.wait(5 * _TICK):
+                        return
+
+    def _gather(self, patience: float = 0) -> list[tuple[int, MQTTMessage]]:
+        group = []
+        with suppress(queue.Empty):
+            group.append(self._waiting.get(timeout=patience))
+            group += [self._waiting.get_nowait() for _ in range(self._waiting.qsize())]
+        return group
+
+    def _store(self, group: list[tuple[int, MQTTMessage]]) -> None:
+        bodies = [bytes(message.payload) for _, message in group]
+        self._collector.commit(list(map(self._collector.read_event, bodies)))
+        for connection, message in group:
+            if connection == self._connection:
+                self._client.ack(message.mid, message.qos)

@@ -1,0 +1,74 @@
+"""Run a collector until SIGINT or SIGTERM, then finish what is in hand and close the database."""
+
+import signal
+import socket
+import threading
+from contextlib import ExitStack
+
+import uvicorn
+
+from fewbits.collector import web
+from fewbits.collector.database import StorageError
+from fewbits.collector.mqtt import Subscriber
+from fewbits.collector.service import Collector, log
+from fewbits.core.errors import InputError
+
+UPKEEP_EVERY = 0.5  # seconds
+LONGEST_SHUTDOWN = 10
+
+
+def bind(host: str, port: int) -> socket.socket:
+    """Take the port, without listening yet: until all is ready, senders are refused at once."""
+    # asyncio turns Nagle's algorithm off only on sockets that name their protocol.
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    bound = socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP)
+    bound.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    try:
+        bound.bind((host, port))
+    except OSError as error:
+        bound.close()
+        raise InputError(f"cannot listen on {host}, port {port}: {error.strerror}") from None
+    return bound
+
+
+def run(
+    collector: Collector, token_digest: str, bound: socket.socket, subscriber: Subscriber | None
+) -> None:
+    collector.warm()
+    config = uvicorn.Config(
+        web.application(collector, token_digest),
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        proxy_headers=False,
+        lifespan="off",
+        ws="none",
+        timeout_graceful_shutdown=LONGEST_SHUTDOWN,
+    )
+    server, stopping = uvicorn.Server(config), threading.Event()
+    upkeep = threading.Thread(target=_keep_up, args=(collector, stopping))
+    with ExitStack() as stack:
+        # uvicorn raises the signal again when it is done, which would end the process there.
+        for number in (signal.SIGINT, signal.SIGTERM):
+            stack.callback(signal.signal, number, signal.signal(number, server.handle_exit))
+        if subscriber:
+            subscriber.start()
+            stack.callback(subscriber.stop)
+        upkeep.start()
+        stack.callback(upkeep.join)
+        stack.callback(stopping.set)
+        bound.listen(config.backlog)
+        host, port = bound.getsockname()[:2]
+        print(f"Listening on http://{f'[{host}]' if ':' in host else host}:{port}", flush=True)
+        server.run([bound])
+
+
+def _keep_up(collector: Collector, stopping: threading.Event) -> None:
+    pause = UPKEEP_EVERY
+    while not stopping.wait(pause):
+        try:
+            collector.upkeep()
+            pause = UPKEEP_EVERY if not collector.troubles.get("database") else 30
+        except StorageError as error:
+            log.warning("%s", error)
+            pause = 30

@@ -1,0 +1,137 @@
+"""The collector without its network: which specs it serves, and what it does with a round."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from fewbits import __version__
+from fewbits.collector import deliveries, intake, periods, summaries
+from fewbits.collector.database import MICRO, Database, Round, StorageError, now, pick
+from fewbits.collector.deliveries import Delivery
+from fewbits.core.errors import InputError
+from fewbits.core.messages import Messages
+from fewbits.core.spec import Spec
+
+log = logging.getLogger("fewbits")
+
+APPLICATION_PORTS = range(1, 224)  # LoRaWAN keeps the others for itself
+GRACE = 7200  # seconds; longer than The Things Stack goes on retrying a webhook
+BACKLOG = 100_000  # messages that may wait to be summed until a result is asked for
+
+
+class Collector:
+    """What `fewbits serve` runs.
+
+    Args:
+        specs: Pairs of a name and a spec.
+        ports: The name or fingerprint of the spec for each LoRaWAN port. With none given, a lone
+            spec takes every port.
+        round_length, grace: In seconds.
+    """
+
+    def __init__(
+        self,
+        database: Database,
+        specs: Sequence[tuple[str, Spec[Any]]],
+        ports: Mapping[int, str | None] | None = None,
+        round_length: int = periods.DAY,
+        grace: int = GRACE,
+    ) -> None:
+        self.database, self.round_length, self.grace = database, round_length, grace
+        self.names = {spec.fingerprint: name for name, spec in specs}
+        self.specs = {spec.fingerprint: spec for _, spec in specs}
+        self.any_port = not ports and len(self.specs) == 1
+        wanted = dict.fromkeys(APPLICATION_PORTS) if self.any_port else ports or {}
+        self.ports = {port: self.spec(name) for port, name in wanted.items()}
+        self.troubles: dict[str, str] = {}  # by part: while there are any, messages may be missing
+        self.failed_commits = 0
+        self._listening_since = now()
+        for name, spec in specs:
+            database.add_spec(name, spec)
+
+    def spec(self, wanted: str | None) -> Spec[Any]:
+        return self.specs[pick(self.names, wanted)]
+
+    def port_text(self, fingerprint: str) -> str:
+        if self.any_port:
+            return "uplinks on every port; if the devices send anything else, give --fport"
+        ports = [str(port) for port, spec in self.ports.items() if spec.fingerprint == fingerprint]
+        return f"uplinks on port {', '.join(ports)}" if ports else "no uplinks, for want of --fport"
+
+    def warm(self) -> None:
+        """Compile now, so that no webhook times out while that happens."""
+        for spec in self.specs.values():
+            payloads = np.zeros((3, spec.length), np.uint8)
+            spec.tally(Messages(["a", "a", "b"], payloads, [0, 1, 2]))
+
+    def read_event(self, body: bytes) -> Delivery:
+        return deliveries.from_event(self.ports, self.round_length, body)
+
+    def commit(self, group: Sequence[Delivery]) -> list[intake.Receipt]:
+        try:
+            receipts = intake.commit(self.database, group)
+        except StorageError as error:
+            self.failed_commits += 1
+            self.report("database", str(error))
+            raise
+        self.report("database", None)
+        return receipts
+
+    def report(self, part: str, trouble: str | None) -> None:
+        """Note that a part has failed or, with None, that it works. Only changes are logged."""
+        if trouble is None and self.troubles.pop(part, ""):
+            self._listening_since = now()
+            log.info("the %s is working", part)
+        elif trouble is not None and self.troubles.get(part) != trouble:
+            self.troubles[part] = trouble
+            log.warning("%s", trouble)
+
+    def close_round(self, round: Round) -> None:
+        with self.database.writing() as writer:
+            sql = "UPDATE rounds SET closed_at = messages WHERE id = ? AND closed_at IS NULL"
+            writer.execute(sql, (round.id,))
+
+    def reopen_round(self, round: Round) -> None:
+        with self.database.writing() as writer:
+            sql = "UPDATE rounds SET closed_at = NULL, arrived = max(arrived, ?) WHERE id = ?"
+            writer.execute(sql, (now(), round.id))
+
+    def upkeep(self) -> None:
+        """Close the rounds that are over, and keep large rounds' summaries nearly up to date."""
+        rows = self.database.query(
+            "SELECT rounds.*, coalesce(position, 0) FROM rounds LEFT JOIN summaries "
+            "ON round = id AND release = ? "
+            "WHERE closed_at IS NULL OR closed_at - coalesce(position, 0) >= ?",
+            __version__,
+            summaries.WORTH_SAVING,
+        )
+        for *fields, summed in rows:
+            if (round := Round(*fields)).spec not in self.specs:
+                continue
+            if round.closed or round.counted - summed >= BACKLOG:
+                summaries.summary(self.database, self.specs[round.spec], round.name)
+            elif self._is_over(round):
+                self.close_round(round)
+                log.info("closed round %s of %s", round.name, self.names[round.spec])
+
+    def _is_over(self, round: Round) -> bool:
+        # Time counts only while the collector can hear: after an outage a backlog may be coming.
+        if self.troubles or periods.start_of(round.name) is None:
+            return False
+        quiet = max(round.starts + self.round_length * MICRO, round.arrived, self._listening_since)
+        return now() >= quiet + self.grace * MICRO
+
+
+def port_choices(options: Sequence[str]) -> dict[int, str | None]:
+    """Read options of the form 42, or 42=SPEC."""
+    ports: dict[int, str | None] = {}
+    for option in options:
+        number, _, spec = option.partition("=")
+        if not (number.isdecimal() and len(number) < 4 and 1 <= int(number) <= 255):
+            raise InputError(f"--fport takes PORT or PORT=SPEC, from 1 to 255, not {option!r}")
+        if int(number) in ports:
+            raise InputError(f"--fport {number} is given twice")
+        ports[int(number)] = spec or None
+    return ports

@@ -1,0 +1,92 @@
+"""What the collector says of its rounds, as plain values for JSON, the status page and tables."""
+
+from collections import Counter
+from typing import Any, NamedTuple
+
+from fewbits.collector import summaries
+from fewbits.collector.database import Database, Round
+from fewbits.core.errors import InputError, ModelError
+from fewbits.core.results import INSUFFICIENT, Result
+from fewbits.core.spec import Spec
+from fewbits.core.tally import MOST_CONFLICTS, Tally
+from fewbits.monitoring.history import REFUTED
+from fewbits.monitoring.watch import has_baseline
+
+
+class Question(NamedTuple):
+    reference: str | None = None
+    alpha: float = 0.05
+    tolerance: float = 0.0
+    confidence_level: float = 0.95
+
+
+def answer(
+    database: Database, spec: Spec[Any], name: str, question: Question
+) -> tuple[dict[str, Any], Result | None]:
+    """A round's counts with its result's fields beside them, and that result if there is one."""
+    round, summary = summaries.summary(database, spec, name)
+    counts, reference, result = _counts(database, round, summary), None, None
+    if question.reference is not None:
+        if question.reference == name:
+            raise InputError("a round cannot be its own reference")
+        other, theirs = summaries.summary(database, spec, question.reference)
+        reference = theirs.tally
+        counts |= {"reference": other.name, "provisional": not (round.closed and other.closed)}
+    try:
+        result = _result(summary.tally, reference, question)
+    except ModelError as error:
+        counts["notes"].append(str(error))
+        return {"verdict": REFUTED, **counts}, None
+    if result is None:
+        counts["notes"].append("This spec has no baseline: add ?reference=ROUND to test a round.")
+        return {"verdict": INSUFFICIENT, "pvalue": None, **counts}, None
+    return result.to_dict() | counts, result
+
+
+def _result(tally: Tally, reference: Tally | None, question: Question) -> Result | None:
+    if reference is not None or has_baseline(tally.spec):
+        return tally.test(reference, question.alpha, question.tolerance)
+    return tally.estimate(question.confidence_level) if tally.spec.kind == "histogram" else None
+
+
+def listing(database: Database, spec: Spec[Any], last: int) -> list[dict[str, Any]]:
+    """The counts of the latest rounds, oldest first. Coverage is a share of the fullest of them."""
+    rows = [
+        _counts(database, *summaries.summary(database, spec, round.name))
+        for round in database.rounds(spec.fingerprint)[-last:]
+    ]
+    fleet = max([1, *(row["devices"] for row in rows)])
+    return [row | {"coverage": row["devices"] / fleet} for row in rows]
+
+
+def _counts(database: Database, round: Round, summary: summaries.Summary) -> dict[str, Any]:
+    rejects, notes = database.reject_counts(round.spec, round.name), []
+    if summary.conflicts > MOST_CONFLICTS * summary.tally.devices:
+        notes.append(
+            "The rounds look too long: devices sent several different payloads in this one, "
+            "and only the earliest of each counts."
+        )
+    if len(ports := database.ports(round)) > 1:
+        notes.append(
+            f"Uplinks came on ports {', '.join(map(str, ports))}. If some of those carry other "
+            "traffic, the result is not to be trusted: name the right ports with --fport."
+        )
+    if late := round.messages - round.counted:
+        notes.append(f"Late messages are kept, but count only if the round is reopened: {late:,}.")
+    return {
+        "round": round.name,
+        "spec": round.spec,
+        "provisional": not round.closed,
+        "devices": summary.tally.devices,
+        "messages": summary.position,
+        "repeats": summary.repeats,
+        "conflicts": summary.conflicts,
+        "rejects": sum(rejects.values()),
+        "reject_reasons": rejects,
+        "late": late,
+        "notes": notes,
+    }
+
+
+def reject_totals(database: Database) -> Counter[str]:
+    return Counter(dict(database.query("SELECT reason, sum(count) FROM reject_counts GROUP BY 1")))

@@ -1,0 +1,216 @@
+"""The HTTP interface."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Annotated, Any
+
+from fastapi import APIRouter, FastAPI, Query, Request
+from fastapi.responses import (
+    HTMLResponse,
+    JSONResponse,
+    PlainTextResponse,
+    Response,
+    StreamingResponse,
+)
+from starlette.requests import ClientDisconnect
+
+from fewbits import __version__
+from fewbits.collector import access, deliveries, export, status, views
+from fewbits.collector.database import StorageError, Unknown
+from fewbits.collector.deliveries import Delivery, TooLarge
+from fewbits.collector.intake import Receipt
+from fewbits.collector.service import Collector
+from fewbits.core.errors import InputError
+from fewbits.tables.uplinks import NOT_AN_UPLINK
+
+REJECTS_LISTED = 100  # in the answer to a batch
+_CODES = {InputError: 400, ClientDisconnect: 400, Unknown: 404, TooLarge: 413, StorageError: 503}
+_MESSAGE = {
+    "type": "object",
+    "required": ["device", "payload"],
+    "properties": {
+        "device": {"type": ["string", "integer"]},
+        "payload": {"type": "string", "pattern": "^([0-9a-fA-F]{2})+$"},
+    },
+}
+_BATCH = {"type": "array", "items": _MESSAGE, "maxItems": deliveries.LONGEST_BATCH}
+Which = Annotated[str | None, Query(description="A spec's name or fingerprint, among several.")]
+
+
+class GroupCommit:
+    """Whatever arrives during one commit goes into the next, so none waits on a timer."""
+
+    def __init__(self, collector: Collector) -> None:
+        self._collector = collector
+        self._waiting: dict[asyncio.Future[Receipt], Delivery] = {}
+        self._task: asyncio.Task[None] | None = None
+
+    async def store(self, delivery: Delivery) -> Receipt:
+        future: asyncio.Future[Receipt] = asyncio.get_running_loop().create_future()
+        self._waiting[future] = delivery
+        if self._task is None or self._task.done():
+            self._task = asyncio.create_task(self._drain())
+        return await future
+
+    async def _drain(self) -> None:
+        while self._waiting:
+            group, self._waiting = self._waiting, {}
+            try:
+                receipts = await asyncio.to_thread(self._collector.commit, list(group.values()))
+            except Exception as error:
+                for future in group:
+                    if not future.cancelled():
+                        future.set_exception(error)
+            else:
+                for future, receipt in zip(group, receipts, strict=True):
+                    if not future.cancelled():
+                        future.set_result(receipt)
+
+
+def application(collector: Collector, token_digest: str) -> FastAPI:
+    # FastAPI's pages of documentation load scripts from other hosts, so they are off.
+    app = FastAPI(title="fewbits collector", version=__version__, docs_url=None, redoc_url=None)
+    for add_routes in (_intake_routes, _round_routes, _status_routes):
+        add_routes(app.router, collector)
+    for error, code in _CODES.items():
+        app.add_exception_handler(error, _explainer(code))
+    app.add_middleware(access.Gate, expected=token_digest)
+    description = app.openapi()
+    schemes = {"token": {"type": "http", "scheme": "bearer"}}
+    description.setdefault("components", {})["securitySchemes"] = schemes
+    description["security"] = [{"token": []}]
+    return app
+
+
+def _intake_routes(router: APIRouter, collector: Collector) -> None:
+    commits = GroupCommit(collector)
+
+    async def take(delivery: Delivery) -> Response:
+        receipt = await commits.store(delivery)
+        listed = receipt.rejects[:REJECTS_LISTED]
+        fields = {
+            "round": delivery.round or None,
+            "accepted": receipt.accepted,
+            "late": receipt.late,
+            "rejects": len(receipt.rejects),
+            "rejected": [{"index": reject.place, "reason": reject.reason} for reject in listed],
+        }
+        # A body that is no event at all means a wrong setting, which the sender should show.
+        unread = any(reject.reason == deliveries.NOT_JSON for reject in listed)
+        return JSONResponse(fields, 400 if unread else 200)
+
+    @router.post("/uplinks/tts", openapi_extra=_takes({"type": "object"}))
+    async def things_stack(request: Request) -> Response:
+        """One event from a webhook of The Things Stack."""
+        return await take(collector.read_event(await _body(request, deliveries.LARGEST_EVENT)))
+
+    @router.post("/uplinks/chirpstack", openapi_extra=_takes({"type": "object"}))
+    async def chirpstack(request: Request, event: str = "up") -> Response:
+        """One event from ChirpStack's HTTP integration."""
+        body = await _body(request, deliveries.LARGEST_EVENT)
+        up = event == "up"
+        return await take(collector.read_event(body) if up else deliveries.skipped(NOT_AN_UPLINK))
+
+    @router.post("/rounds/{round}/messages", openapi_extra=_takes(_BATCH))
+    async def messages(request: Request, round: str, spec: Which = None) -> Response:
+        """A batch of messages. The answer comes once they are on the disk."""
+        body = await _body(request, deliveries.LARGEST_BATCH)
+        return await take(deliveries.from_batch(collector.spec(spec), round, body))
+
+
+def _round_routes(router: APIRouter, collector: Collector) -> None:
+    database = collector.database
+
+    @router.get("/rounds")
+    def rounds(spec: Which = None, last: Annotated[int, Query(ge=1)] = 30) -> Response:
+        """The counts of the latest rounds."""
+        return JSONResponse(views.listing(database, collector.spec(spec), last))
+
+    @router.get("/rounds/{round}")
+    def result(
+        round: str,
+        spec: Which = None,
+        reference: str | None = None,
+        alpha: float = 0.05,
+        tolerance: float = 0.0,
+        confidence_level: float = 0.95,
+    ) -> Response:
+        """The round's counts and its result. `reference` names a round to test it against."""
+        question = views.Question(reference, alpha, tolerance, confidence_level)
+        return JSONResponse(views.answer(database, collector.spec(spec), round, question)[0])
+
+    @router.get("/rounds/{round}/messages", response_class=PlainTextResponse)
+    def raw(round: str, spec: Which = None, late: bool = False) -> Response:
+        """The round's raw messages as CSV; with `late`, also those that came after it closed."""
+        found = database.round(collector.spec(spec).fingerprint, round)
+        return StreamingResponse(export.csv_parts(database, found, late), media_type="text/csv")
+
+    @router.post("/rounds/{round}/close")
+    def close(round: str, spec: Which = None) -> Response:
+        """Make the round's result final, and return it."""
+        collector.close_round(database.round(collector.spec(spec).fingerprint, round))
+        return result(round, spec)
+
+    @router.post("/rounds/{round}/reopen")
+    def reopen(round: str, spec: Which = None) -> Response:
+        """Count the round's late messages after all, and return its provisional result."""
+        collector.reopen_round(database.round(collector.spec(spec).fingerprint, round))
+        return result(round, spec)
+
+    @router.get("/rejects")
+    def rejects(
+        reason: str | None = None, last: Annotated[int, Query(ge=1, le=100_000)] = 100
+    ) -> Response:
+        """The counts by reason, and the latest rejects."""
+        latest = database.rejects(last, reason)
+        return JSONResponse({"counts": views.reject_totals(database), "latest": latest})
+
+    @router.get("/spec")
+    def spec_file(spec: Which = None) -> Response:
+        """The spec, as its file holds it."""
+        return JSONResponse(collector.spec(spec).document)
+
+
+def _status_routes(router: APIRouter, collector: Collector) -> None:
+    @router.get("/", response_class=HTMLResponse)
+    def page(spec: Which = None, round: str | None = None, reference: str | None = None) -> Any:
+        """The status page."""
+        policy = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+        headers = {"Content-Security-Policy": policy, "Cache-Control": "no-store"}
+        return HTMLResponse(status.page(collector, spec, round, reference), headers=headers)
+
+    @router.get(access.OPEN_PATH, openapi_extra={"security": []})
+    async def health() -> Response:
+        """503 while the broker is away, or if the last commit failed."""
+        failing = sorted(collector.troubles)
+        fields = {"status": "failing" if failing else "ok", "failing": failing}
+        return JSONResponse(fields, 503 if failing else 200)
+
+    @router.get("/metrics", response_class=PlainTextResponse)
+    def metrics() -> Response:
+        """In Prometheus's text format."""
+        return Response(status.metrics(collector), media_type="text/plain; version=0.0.4")
+
+
+async def _body(request: Request, limit: int) -> bytes:
+    size, parts = int(request.headers.get("content-length", 0)), []
+    if size <= limit:
+        size = 0
+        async for part in request.stream():
+            parts.append(part)
+            if (size := size + len(part)) > limit:
+                break
+    if size > limit:
+        raise TooLarge(f"the body is over the limit of {limit >> 20} MiB")
+    return b"".join(parts)
+
+
+def _takes(schema: dict[str, Any]) -> dict[str, Any]:
+    return {"requestBody": {"required": True, "content": {"application/json": {"schema": schema}}}}
+
+
+def _explainer(code: int) -> Callable[[Request, Exception], Any]:
+    async def explain(request: Request, error: Exception) -> Response:
+        return JSONResponse({"detail": str(error)}, code)
+
+    return explain

@@ -1,0 +1,162 @@
+"""Against a real mosquitto on loopback, with a password."""
+
+import getpass
+import json
+import os
+import shutil
+import socket
+import subprocess
+from contextlib import closing, contextmanager
+
+import pytest
+from collecting import DAY, chirpstack, fleet, free_port, serving, shares, spec, tts, until
+from paho.mqtt import publish
+
+import fewbits as fb
+from fewbits.collector import intake
+from fewbits.collector.database import StorageError
+from fewbits.collector.mqtt import Subscriber
+from fewbits.collector.service import Collector
+
+MOSQUITTO = shutil.which("mosquitto", path=os.environ["PATH"] + os.pathsep + "/usr/sbin")
+USER, PASSWORD = "meters@ttn", "s3cret"
+
+
+class Broker:
+    def __init__(self, folder):
+        self.folder, self.port, self.process = folder, free_port(), None
+        self.address = f"mqtt://{USER}@127.0.0.1:{self.port}"
+        passwords = folder / "passwords"
+        subprocess.run(["mosquitto_passwd", "-c", "-b", passwords, USER, PASSWORD], check=True)
+        self.settings = [
+            f"user {getpass.getuser()}",
+            f"password_file {passwords}",
+            "persistence true",
+            f"persistence_location {folder}/",
+            f"listener {self.port} 127.0.0.1",
+        ]
+
+    def start(self):
+        (self.folder / "broker.conf").write_text("\n".join(self.settings) + "\n")
+        command = [MOSQUITTO, "-c", self.folder / "broker.conf"]
+        self.process = subprocess.Popen(command, stderr=subprocess.DEVNULL)
+        until(self._listening)
+
+    def _listening(self):
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
+    def close(self):
+        if self.process:
+            self.process.terminate()
+            self.process.wait(30)
+
+    def send(self, events, qos=1):
+        topics = ("application/1/device/x/event/up", f"v3/{USER}/devices/x/up")
+        items = [(topics["end_device_ids" in event], json.dumps(event), qos) for event in events]
+        auth = {"username": USER, "password": PASSWORD}
+        publish.multiple(items, "127.0.0.1", self.port, auth=auth)
+
+
+@pytest.fixture
+def broker(tmp_path):
+    if not MOSQUITTO:
+        pytest.skip("mosquitto is not installed")
+    with closing(Broker(tmp_path)) as made:
+        yield made
+
+
+@contextmanager
+def subscribed(database, address, password=PASSWORD, authority=None):
+    collector = Collector(database, [("meters", spec())])
+    subscriber = Subscriber(collector, address, (), password, authority)
+    subscriber.start()
+    try:
+        until(lambda: "connecting" not in collector.troubles.get("broker", ""))
+        yield collector
+    finally:
+        subscriber.stop()
+
+
+def stored(database):
+    return sum(round.messages for round in database.rounds(spec().fingerprint))
+
+
+def test_a_kill_and_a_restart_of_the_broker_lose_nothing(broker, tmp_path):
+    pairs = fleet(300)
+    broker.start()
+
+    def server():
+        return serving(tmp_path, "--mqtt", broker.address, FEWBITS_MQTT_PASSWORD=PASSWORD)
+
+    def devices():
+        return client.get(f"/rounds/{DAY}").json().get("devices", 0)
+
+    with server() as (process, client):
+        until(lambda: client.get("/health").is_success)
+        broker.send(chirpstack(*pair) for pair in pairs[:150])
+        process.kill()
+    broker.send(chirpstack(*pair) for pair in pairs[100:200])
+    with server() as (process, client):
+        until(lambda: devices() == 200)
+        broker.close()
+        until(lambda: client.get("/health").json()["failing"] == ["broker"])
+        broker.start()
+        broker.send([{"not": "an event"}] * 25)  # more than the broker leaves unacknowledged
+        broker.send(chirpstack(*pair) for pair in pairs[200:250])
+        until(lambda: devices() == 250)
+        broker.send((tts(*pair) for pair in pairs[190:]), qos=0)
+        until(lambda: devices() == 300)
+        fields = client.get(f"/rounds/{DAY}").json()
+        assert fields["shares"] == shares(pairs) and fields["repeats"] >= 110
+        assert client.get("/rejects").json()["counts"] == {"malformed": 25}
+        process.terminate()
+        assert process.wait(30) == 0
+        assert PASSWORD not in process.said + process.stdout.read()
+
+
+def test_what_could_not_be_stored_is_not_acknowledged(broker, database, monkeypatch):
+    def full(*_):
+        raise StorageError("the disk is full")
+
+    broker.start()
+    with monkeypatch.context() as patch, subscribed(database, broker.address) as collector:
+        patch.setattr(intake, "commit", full)
+        broker.send(chirpstack(*pair) for pair in fleet(5))
+        until(lambda: collector.failed_commits)
+    assert stored(database) == 0
+    with subscribed(database, broker.address):
+        until(lambda: stored(database) == 5)
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="openssl is not installed")
+def test_tls_checks_the_certificate_and_the_broker_the_password(broker, database, tmp_path):
+    key, certificate, port = tmp_path / "key.pem", tmp_path / "certificate.pem", free_port()
+    request = """openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes
+        -subj /CN=broker -addext subjectAltName=IP:127.0.0.1"""
+    subprocess.run([*request.split(), "-keyout", key, "-out", certificate], check=True)
+    broker.settings += [f"listener {port} 127.0.0.1", f"certfile {certificate}", f"keyfile {key}"]
+    broker.start()
+    address = f"mqtts://{USER}@127.0.0.1:{port}"
+    with subscribed(database, address) as collector:
+        assert "certificate verify failed" in collector.troubles["broker"]
+    with subscribed(database, address, "wrong", certificate) as collector:
+        assert "refused the connection" in collector.troubles["broker"]
+    with subscribed(database, address, authority=certificate):
+        broker.send([tts(*fleet(1)[0])])
+        until(lambda: stored(database) == 1)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["127.0.0.1"], "takes mqtt://"),
+        (["mqtt://"], "takes mqtt://"),
+        (["mqtt://me:word@127.0.0.1"], "FEWBITS_MQTT_PASSWORD"),
+        (["mqtt://127.0.0.1", ["a/#/b"]], "topic filter"),
+        (["mqtt://127.0.0.1", [], None, "ca.pem"], "mqtts://"),
+    ],
+)
+def test_bad_settings_are_refused_before_any_connection(database, arguments, cause):
+    with pytest.raises(fb.InputError, match=cause):
+        Subscriber(Collector(database, [("meters", spec())]), *arguments)

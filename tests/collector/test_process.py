@@ -1,0 +1,91 @@
+"""The real server process, on loopback."""
+
+import html
+import os
+import resource
+import shutil
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import httpx
+import pytest
+from collecting import DAY, TOKEN, batch, fleet, serving, shares, tally, tts, until
+
+import fewbits as fb
+
+
+def test_nothing_acknowledged_is_lost_to_a_kill_and_a_replay_completes_the_round(tmp_path):
+    pairs, acknowledged = fleet(240), []
+
+    def send(client, part):
+        with suppress(httpx.TransportError):
+            for pair in part:
+                assert client.post("/uplinks/tts", json=tts(*pair)).status_code == 200
+                acknowledged.append(pair[0])
+
+    with serving(tmp_path) as (process, client), ThreadPoolExecutor(6) as pool:
+        senders = pool.map(send, [client] * 6, [pairs[i::6] for i in range(6)])
+        until(lambda: len(acknowledged) >= 60)
+        process.kill()
+        list(senders)
+    with serving(tmp_path) as (process, client):
+        lines = client.get(f"/rounds/{DAY}/messages").text.splitlines()
+        assert {line.split(",")[0] for line in lines} >= set(acknowledged)
+        send(client, pairs[::-1])
+        assert client.get(f"/rounds/{DAY}").json()["shares"] == shares(pairs)
+        process.terminate()
+        assert process.wait(30) == 0
+        assert TOKEN not in process.said + process.stdout.read()
+    assert {path.name for path in tmp_path.iterdir()} == {"fleet.db", "spec.json"}
+    assert fb.load_rounds(tmp_path / "fleet.db", provisional=True)[DAY] == tally(pairs)
+
+
+@pytest.fixture(scope="module")
+def running(tmp_path_factory):
+    """A server that had to make its own token."""
+    folder = tmp_path_factory.mktemp("server")
+    with serving(folder, FEWBITS_TOKEN="") as (process, client):
+        token = process.said.split("this once: ")[1].split()[0]
+        assert client.base_url.host == "127.0.0.1" and client.get("/spec").status_code == 401
+        assert not any(token.encode() in path.read_bytes() for path in folder.iterdir())
+        client.headers["Authorization"] = f"Bearer {token}"
+        yield process, client, token
+
+
+@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux's prlimit")
+def test_a_full_disk_gives_503_until_there_is_room(running):
+    process, client, _ = running
+    pairs = fleet(400)
+    assert client.post("/rounds/full/messages", json=batch(pairs[:100])).status_code == 200
+    usual = resource.prlimit(process.pid, resource.RLIMIT_FSIZE)
+    resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (40_000, usual[1]))
+    try:
+        assert client.post("/rounds/full/messages", json=batch(pairs[100:])).status_code == 503
+        assert client.post("/uplinks/tts", json=tts(*pairs[0])).status_code == 503
+        assert client.get("/health").status_code == 503
+        assert client.get("/rounds/full").json()["devices"] == 100
+    finally:
+        resource.prlimit(process.pid, resource.RLIMIT_FSIZE, usual)
+    assert client.post("/rounds/full/messages", json=batch(pairs[100:])).status_code == 200
+    assert client.get("/health").status_code == 200
+    assert client.get("/rounds/full").json()["shares"] == shares(pairs)
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not installed")
+def test_the_status_page_in_a_browser(running, tmp_path):
+    _, client, token = running
+    device, name = "<img src=x onerror=alert(1)>", "<i>a&b"
+    client.post(f"/rounds/{name}/messages", json=batch([*fleet(1234), (device, b"")]))
+    quiet = """headless disable-gpu disable-quic no-first-run disable-background-networking
+        disable-component-update disable-sync no-proxy-server dump-dom"""
+    flags = [*quiet.split(), f"user-data-dir={tmp_path}"]
+    flags += ["host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+    flags += ["no-sandbox"] * (os.geteuid() == 0)
+    address = client.base_url.copy_with(username="me", password=token, path="/")
+    command = ["chromium", *(f"--{flag}" for flag in flags), str(address)]
+    page = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
+    for text in (f"Round {name}", device, "<b>leak</b>", "1,234 counted", "1 wrong length"):
+        assert html.escape(text) in page
+    assert page.count("<img") == 1 and '<img src="data:image/svg+xml' in page
+    assert "<i>" not in page and token not in page

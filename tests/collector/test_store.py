@@ -1,0 +1,86 @@
+import sqlite3
+from contextlib import closing
+
+import numpy as np
+import pytest
+from collecting import fleet, spec
+
+import fewbits as fb
+from fewbits.collector import chunks, intake, periods, summaries
+from fewbits.collector.database import Database, StorageError
+from fewbits.collector.deliveries import Delivery
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_summary_kept_up_to_date_equals_one_made_afresh(database, monkeypatch, seed):
+    """With repeats, earlier events that come later, ties, and every size limit crossed."""
+    monkeypatch.setattr(chunks, "PACK", 16)
+    monkeypatch.setattr(chunks, "READ", 50)
+    monkeypatch.setattr(summaries, "STEP", 20)
+    monkeypatch.setattr(summaries, "WORTH_SAVING", 1)
+    database.add_spec("meters", spec())
+    rng, codes, sent = np.random.default_rng(seed), [payload for _, payload in fleet(3)], []
+    for _ in range(14):
+        draws = rng.integers((25, 3, 12), size=(rng.choice([1, 5, 60]), 3)).tolist()
+        new = [(f"é{device}", codes[code], time) for device, code, time in draws]
+        intake.commit(database, [Delivery(spec(), "r", [d], p, time=t) for d, p, t in new])
+        sent += new
+        found = summaries.summary(database, spec(), "r")[1]
+        whole = fb.core.tally.tally_part(spec(), fb.Messages(*zip(*sent, strict=True)))
+        assert found.tally == whole
+        assert (found.tally.repeats, found.tally.set_aside) == (whole.repeats, whole.set_aside)
+        pairs = {(device, payload) for device, payload, _ in sent}
+        assert found.repeats == len(sent) - len(pairs)
+        assert found.conflicts == len(pairs) - len(dict(pairs))
+    round = database.round(spec().fingerprint, "r")
+    stored = chunks.read(database, round, 0, len(sent), ids=True)
+    assert [device for _, ids in stored for device in ids] == [device for device, _, _ in sent]
+    assert database.query("SELECT position FROM summaries") == [(len(sent),)]
+
+
+def test_single_messages_end_up_in_few_chunks(database, monkeypatch):
+    monkeypatch.setattr(chunks, "PACK", 16)
+    for device, payload in fleet(50):
+        intake.commit(database, [Delivery(spec(), "r", [device], payload)])
+    positions = database.query("SELECT position FROM chunks ORDER BY 1")
+    assert positions == [(0,), (16,), (32,), (48,), (49,)]
+
+
+def test_a_commit_that_fails_leaves_nothing(database):
+    [(device, payload)] = fleet(1)
+    database.add_spec("meters", spec())
+    with database.writing() as writer:
+        writer.execute("PRAGMA max_page_count = 1")  # no more than it has: SQLite's "disk is full"
+    small, large = (Delivery(spec(), str(n), [device] * n, payload * n) for n in (1, 5000))
+    with pytest.raises(StorageError, match="full"):
+        intake.commit(database, [small, large])
+    assert database.rounds(spec().fingerprint) == []
+
+
+@pytest.mark.parametrize("writable", [False, True])
+def test_other_files_are_refused_and_left_as_they_are(tmp_path, writable):
+    Database(tmp_path / "newer", writable=True).close()
+    (tmp_path / "text").write_text("device,payload\n" * 100)
+    for name, sql in (("newer", "PRAGMA user_version = 2"), ("other", "CREATE TABLE t (x)")):
+        with closing(sqlite3.connect(tmp_path / name)) as connection:
+            connection.execute(sql)
+    for name, cause in (("newer", "upgrade"), ("other", "not a fewbits"), ("text", "not a data")):
+        before = (tmp_path / name).read_bytes()
+        with pytest.raises(fb.FewbitsError, match=cause):
+            Database(tmp_path / name, writable=writable)
+        assert (tmp_path / name).read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("length", "name"),
+    [
+        ("1d", "2026-03-01"),
+        ("7d", "2026-02-23"),
+        ("15m", "2026-03-01T13:15Z"),
+        ("10s", "2026-03-01T13:29:50Z"),
+    ],
+)
+def test_names_of_periods(length, name):
+    moment = periods.start_of("2026-03-01T13:29:59Z") + 0.999
+    assert periods.name_at(moment, periods.duration(length)) == name
+    assert 0 <= moment - periods.start_of(name) < periods.duration(length)
