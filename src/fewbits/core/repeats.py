@@ -79,11 +79,11 @@ def _choose(
     first: Array, payloads: Array, times: Array, best: Array, disputed: Array, keep: Array
 ) -> int:
     for row in range(len(first)):
-        if times[row] < times[best[first[row]]]:
+        if times[row] < times[best[first[row]]] or np.isnan(times[row]):
             best[first[row]] = row
     for row in range(len(first)):
         rival = best[first[row]]
-        # An unknown time compares false, so it disputes the earliest just as a tie does.
+        # An unknown time may be the earliest. It compares false, so any other payload disputes it.
         if not times[rival] < times[row]:
             for i in range(payloads.shape[1]):
                 disputed[first[row]] |= payloads[row, i] != payloads[rival, i]

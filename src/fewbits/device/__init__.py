@@ -7,9 +7,9 @@ The same functions run on CPython, are compiled by Numba for batches, and are wr
   No slices, methods, keyword arguments or modules. Top-level names are unique across this folder.
 - Encoders allocate nothing. Scratch space comes in as `work`, rows of integers in no known state.
   `out` is the payload, zeroed.
-- Every integer fits in a signed 64-bit word.
+- Every integer fits in a signed 64-bit word. Compiled, an overflow is undefined, even if masked.
 
-`entry` is the exception: it is a device's front door, and is never compiled.
+`entry` and `stored` are the exceptions: they are a device's front door, and are never compiled.
 """
 
 from typing import Any, TypeAlias

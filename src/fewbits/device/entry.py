@@ -1,8 +1,8 @@
 """A device's front door: check its id and data, then run the spec's encoders.
 
-A *program* is `(seed, bits, size, names, stages)`. `names` maps a name to its position, or is None.
-Each stage is `(encoder, constants, rows, length)`, the last two being the shape of its scratch
-space, and writes its own fields of the payload.
+A *program* is `(seed, bits, size, names, stages)`. `names` maps names, in order, to positions, or
+is None. Each stage is `(encoder, constants, rows, length)`, the last two being the shape of its
+scratch space, and writes its own fields of the payload.
 """
 
 from typing import Any
@@ -52,17 +52,16 @@ def encode_counts(program: Any, fewest: int, device: Any, data: Any) -> bytes | 
     """The payload for a vector of counts or a dict of them; None with under `fewest` events."""
     _, _, size, names, _ = program
     if isinstance(data, dict):
-        pairs: Any = ((category_position(name, size, names), data[name]) for name in data)
+        held: dict[int, int] = {}
+        for name in data:
+            position = category_position(name, size, names)
+            held[position] = held.get(position, 0) + whole_count(data[name])
+        index, data = sorted(position for position in held if held[position]), held
     elif len(data) == size or (names is not None and len(data) == size - 1):
-        pairs = enumerate(data)
+        index = [position for position, value in enumerate(data) if value != 0]
     else:
         raise ValueError("expected " + str(size) + " counts, got " + str(len(data)))
-    held: dict[int, int] = {}
-    for position, value in pairs:
-        if value != 0:
-            held[position] = held.get(position, 0) + whole_count(value)
-    index = sorted(held)
-    count = [held[position] for position in index]
+    count = [whole_count(data[position]) for position in index]
     total = sum(count)
     if total > MOST_EVENTS:
         raise ValueError("a device holds at most 2^40 events, not " + str(total))
@@ -74,7 +73,7 @@ def encode_readings(program: Any, device: Any, data: Any) -> bytes | None:
     _, _, size, names, _ = program
     if isinstance(data, dict):
         named = {str(name): data[name] for name in data}
-        order = map(str, range(size)) if names is None else sorted(names, key=names.get)
+        order = map(str, range(size)) if names is None else names
         data = []
         for name in order:
             if name not in named:

@@ -7,9 +7,6 @@ pairs between `-` or `:`) first loses its separators and its upper case.
 
 from fewbits.device import Buffer
 
-FNV_START = 0x4BF29CE484222325
-FNV_PRIME = 0x100000001B3
-LOW_63 = 0x7FFFFFFFFFFFFFFF
 NUMBER_DIGITS = 18
 
 
@@ -31,15 +28,17 @@ def is_eui(text: Buffer) -> bool:
 def device_key(text: Buffer) -> int:
     eui = is_eui(text)
     lower = 32 if eui else 0
-    hashed, number, digits = FNV_START, 0, 0
+    high, low, number, digits = 0x4BF29CE4, 0x84222325, 0, 0
     decimal = text[0] != 48 or len(text) == 1
     for i in range(len(text)):
         char = text[i] | lower
         if eui and (char == 45 or char == 58):
             continue
-        hashed = (hashed ^ char) * FNV_PRIME & LOW_63
+        low ^= char  # then multiply by 2^40 + 0x1B3, in halves so that nothing overflows
+        high = (high * 0x1B3 + (low << 8) + (low * 0x1B3 >> 32)) & 0x7FFFFFFF
+        low = low * 0x1B3 & 0xFFFFFFFF
         if decimal:
             digits += 1
             decimal = 48 <= char <= 57 and digits <= NUMBER_DIGITS
             number = number * 10 + char - 48 if decimal else 0
-    return number if decimal else -1 - hashed
+    return number if decimal else -1 - (high << 32 | low)

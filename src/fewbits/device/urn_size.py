@@ -48,7 +48,7 @@ def size_odds(rungs: Buffer, rung: int, draws: int) -> tuple[int, int, int]:
     """Where `draws` lies among the sizes up to a rung. The rung itself has most of the odds."""
     below = rungs[rung - 1] if rung else 0
     others = rungs[rung] - below - 1
-    return draws - below - 1, 3 * others + 1 if draws == rungs[rung] else 1, 4 * others + 1
+    return draws - below - 1, 7 * others + 1 if draws == rungs[rung] else 1, 8 * others + 1
 
 
 def worst_cost(

@@ -86,20 +86,14 @@ class ModelFree(HistogramProtocol):
         return {"moments": tables, "levels": np.bincount(level, minlength=len(self.event_levels))}
 
     def fit(self, sums: Sums, devices: int) -> Fit | None:
-        tables, scales = sums["moments"], np.array(self.scales)
+        tables, scales = sums["moments"], np.array(self.scales)[:, None]
         if not tables.any():  # no device had an event in its window
             return None
         if self.event_levels is None:
-            first, second = (_total(tables[..., i], scales ** (i + 1)) for i in range(2))
+            first, second = (tables[..., i] * (scales ** (i + 1) / UNIT) for i in range(2))
             return ratio_fit(first, second, first, devices, devices, self.signed)
-        tops = BAND ** np.arange(1, BANDS + 1)[:, None]
+        tops = BAND ** np.arange(1, BANDS + 1)[:, None, None]
         units = (tops * scales, (tops * scales) ** 2, tops**2 * scales)
-        first, second, cross = (_total(tables[..., i], unit) for i, unit in enumerate(units))
-        weight, squares = (
-            (sums["levels"] * self.event_levels**power).sum() for power in (1.0, 2.0)
-        )
+        first, second, cross = ((tables[..., i] * units[i]).sum(axis=0) / UNIT for i in range(3))
+        weight, squares = ((sums["levels"] * self.event_levels**n).sum() for n in (1.0, 2.0))
         return ratio_fit(first, second, cross, weight, squares, self.signed)
-
-
-def _total(column: Array, units: Array) -> Array:
-    return (column * (units[..., None] / UNIT)).reshape(-1, column.shape[-1]).sum(axis=0)

@@ -32,15 +32,18 @@ def weight_of(weights: Array, row: int) -> float:
 def ratio_fit(
     first: Array, second: Array, cross: Array, weight: float, squares: float, signed: bool
 ) -> Fit:
-    """The fit from Σwv, Σw²v² and Σw²v in real units, and from Σw and Σw²."""
-    mean, devices = first / weight, weight**2 / squares
-    scatter = np.maximum(second - 2 * mean * cross + mean**2 * squares, 0) / weight**2
+    """The fit from each table's Σwv, Σw²v² and Σw²v in real units, and from Σw and Σw².
+
+    If `signed`, the first table's entries may be negative. All other entries count sightings.
+    """
+    mean, devices = first.sum(axis=0) / weight, weight**2 / squares
+    scatter = second.sum(axis=0) - 2 * mean * cross.sum(axis=0) + mean**2 * squares
+    scatter = np.maximum(scatter, 0) / weight**2
     # One device says nothing of how devices differ.
     variance = scatter * devices / (devices - 1) if devices > 1.01 else scatter + 0.25
-    step: Array | float
-    if signed:
-        step = max(np.sqrt(variance.mean() / devices), devices**-2)
-    else:
-        own = np.divide(second, first, out=np.zeros_like(first), where=first > 0)
-        step = np.maximum(own, second.sum() / first.sum()) / weight
+    step = max(np.sqrt(variance.mean() / devices), devices**-2) if signed else 0.0
+    seen, seen_squares = first[int(signed) :].sum(axis=0), second[int(signed) :].sum(axis=0)
+    if seen.any():
+        own = seen_squares / np.where(seen > 0, seen, np.inf)
+        step = np.maximum(own / weight, max(step, seen_squares.sum() / seen.sum() / weight))
     return Fit(mean, variance, step, signed, max(1.0, devices - 1))

@@ -56,7 +56,9 @@ class Tables(NamedTuple):
 
     multisets: Array  # M(c, i) at [i, c]
     rough: Array
-    starts: Array  # the first rank of the samples, then of each size of whole histogram
+    starts: (
+        Array  # 0 and the number of samples; then where each size of histogram starts after them
+    )
     rough_starts: Array
 
 
@@ -66,10 +68,15 @@ def tables(size: int, draws: int, exact: int) -> Tables:
     multisets = np.zeros((min(size, draws) + 1, max(size, draws) + 2, limbs), np.int64)
     multisets[0, 1:, 0] = 1
     _pascal(multisets)
-    firsts = [0] + [code_count(size, draws, n) for n in range(exact)]
-    starts = np.array([[n >> LIMB * j & (1 << LIMB) - 1 for j in range(limbs)] for n in firsts])
+    firsts = [0, code_count(size, draws, 0), *(comb(size + n, n) - 1 for n in range(exact or 1))]
+    starts = np.array([_in_limbs(n, limbs) for n in firsts])
     worth = 2.0 ** (LIMB * np.arange(limbs))
     return Tables(multisets, np.einsum("icl,l->ic", multisets, worth), starts, starts @ worth)
+
+
+def _in_limbs(number: int, limbs: int) -> list[int]:
+    lower = [number >> LIMB * j & (1 << LIMB) - 1 for j in range(limbs - 1)]
+    return [*lower, number >> LIMB * (limbs - 1)]
 
 
 def decode(
@@ -78,7 +85,7 @@ def decode(
     size = len(table)
     code = tables(size, draws, exact)
     ranks = np.empty((BLOCK, code.multisets.shape[2]), np.int64)
-    found = np.empty((min(size - 1, draws) + 1, BLOCK), np.int64)
+    found = np.empty((min(size - 1, draws) + 2, BLOCK), np.int64)
     _decode(bits, draws, *code, payloads, weights, ranks, np.empty(BLOCK), found, table)
 
 
@@ -142,23 +149,33 @@ def _decode(
     found: Array,
     table: Array,
 ) -> None:
-    size, length = len(table), len(found) - 1
+    size, length = len(table), len(found) - 2
+    whole, sizes = found[0], found[length + 1]
     for first in range(0, len(payloads), BLOCK):
         rows = min(BLOCK, len(payloads) - first)
         for row in range(rows):
             for limb in range(ranks.shape[1]):
                 width = min(LIMB, bits - limb * LIMB)
                 ranks[row, limb] = get_bits(payloads[first + row], limb * LIMB, width)
-        # Step 0 finds how many events there are; the others find the sequence, from its end.
-        for step in range(length + 1):
-            i = (length + 1 - step) % (length + 1)
+        # Find whether each is a whole histogram, then its size, then the sequence from its end.
+        for step in range(-2, length):
+            if step == -2:
+                numbers, near, into = starts[:2], rough_starts[:2], whole
+            elif step == -1:
+                numbers, near, into = starts[2:], rough_starts[2:], sizes
+            else:
+                numbers, near = multisets[length - step], rough[length - step]
+                into = found[length - step]
             for row in range(rows):
-                idle = i > 0 and draws < size and 0 < found[0, row] < i
+                if step == -1:
+                    idle = not whole[row]
+                else:  # a short sequence has not begun yet
+                    idle = step >= 0 and draws < size and whole[row] == 1
+                    idle = idle and sizes[row] + 1 < length - step
                 targets[row] = 0.0 if idle else 1 + 1e-12
-            numbers, near = (multisets[i], rough[i]) if i else (starts, rough_starts)
-            _peel(numbers, near, ranks, targets, found[i, :rows])
+            _peel(numbers, near, ranks, targets, into[:rows])
         for row in range(rows):
-            taken, weight = found[0, row] or draws, weight_of(weights, first + row)
+            taken, weight = sizes[row] + 1 if whole[row] else draws, weight_of(weights, first + row)
             share, before = 1 / taken, 0
             if draws < size:
                 for i in range(1, taken + 1):

@@ -88,6 +88,4 @@ class Sample(ModelFree):
         if self.urn:
             more = urn_fit.expected_draws(self.urn, fleet, self.own_bits)
             taken = np.where((more > 0) & (taken != fleet.events), more, taken)
-        taken, events = taken[fleet.device], fleet.events[fleet.device]
-        rest = fleet.count * taken % events / events
-        return fleet.by_category(rest * (1 - rest) / taken**2)
+        return fleet.by_category(urn_fit.rounding_noise(fleet, taken))

@@ -25,7 +25,7 @@ def flat(size: int, bits: int, to_beat: int) -> Urn | None:
 
     def too_many(draws: int) -> bool:
         nats = lgamma(size + draws) - lgamma(size) - lgamma(draws + 1)
-        return bool(nats + _overhead(draws, 4) + log(4 / 3) + 0.01 > bits * log(2))
+        return bool(nats + _overhead(draws, 4) + log(8 / 7) + 0.01 > bits * log(2))
 
     draws = bisect_left(range(1, most_draws(bits) + 1), True, key=too_many)
     if size == 1 or draws <= to_beat or bits - 4 < (size - 1).bit_length():
@@ -37,17 +37,24 @@ def to_pilot(pilot: Fleet, bits: int, escape: int, to_beat: int) -> Urn:
     steps = np.arange(log(most_draws(bits) / (to_beat + 1)) / log(RUNG_RATIO))
     rungs = np.unique(np.r_[np.round((to_beat + 1) * RUNG_RATIO**steps), most_draws(bits)])
     odds, draws = np.ones(len(rungs)), np.full(pilot.devices, to_beat + 1)
+
+    def urn() -> Urn:
+        ends = np.cumsum(1 + (2**16 - len(odds)) * odds / odds.sum()).round()
+        return Urn(escape=escape, classes=classes, weights=weights, rungs=rungs, rung_ends=ends)
+
     for _ in range(2):  # the best urn depends on the sizes of the samples, and they on the urn
         classes, weights = _in_classes(_dirichlet(pilot, draws))
-        ends = np.cumsum(1 + (2**16 - len(odds)) * odds / odds.sum()).round()
-        urn = Urn(escape=escape, classes=classes, weights=weights, rungs=rungs, rung_ends=ends)
-        draws = np.maximum(expected_draws(urn, pilot, bits), to_beat + 1)
-        chosen = np.bincount(np.searchsorted(rungs, draws), minlength=len(rungs))
-        # A device that has the bits to spare can afford an unlikely rung; few devices vouch little.
-        smooth = np.convolve(chosen, [0.1, 0.8, 0.1])[1:-1]
-        odds = smooth + (1 + 0.05 * pilot.devices) / len(rungs)
-    ends = np.cumsum(1 + (2**16 - len(odds)) * odds / odds.sum()).round()
-    return Urn(escape=escape, classes=classes, weights=weights, rungs=rungs, rung_ends=ends)
+        draws = np.maximum(expected_draws(urn(), pilot, bits), to_beat + 1)
+        odds = np.bincount(np.searchsorted(rungs, draws), _stake(pilot, draws), len(rungs))
+        odds = np.convolve(odds, [0.1, 0.8, 0.1])[1:-1] + (1 + 0.01 * pilot.devices) / len(rungs)
+    return urn()
+
+
+def rounding_noise(fleet: Fleet, draws: Array) -> Array:
+    """The variance of each entry in a systematic sample, given each device's draws."""
+    draws, events = draws[fleet.device], fleet.events[fleet.device]
+    rest = fleet.count * draws % events / events
+    return rest * (1 - rest) / draws**2
 
 
 def expected_draws(urn: Urn, fleet: Fleet, bits: int) -> Array:
@@ -65,7 +72,7 @@ def expected_draws(urn: Urn, fleet: Fleet, bits: int) -> Array:
 
     def fits(draws: Array) -> Array:
         rung = np.searchsorted(urn.rungs, draws)
-        odds = np.where(draws == urn.rungs[rung], 3 * others[rung] + 1, 1) / (4 * others[rung] + 1)
+        odds = np.where(draws == urn.rungs[rung], 7 * others[rung] + 1, 1) / (8 * others[rung] + 1)
         cost = np.add.reduceat(costs[kinds, _sample(fleet, upto, draws, 1e-9)], fleet.starts[:-1])
         cost += rung_costs[rung] - np.log(odds) - costs[-1, draws] + _overhead(draws, urn.escape)
         return cost <= bits * log(2)
@@ -81,6 +88,12 @@ def expected_draws(urn: Urn, fleet: Fleet, bits: int) -> Array:
 
 def _overhead(draws: Array | int, escape: int) -> Array | float:
     return (SPARE + draws * SPARE_A_DRAW) / LN2 * log(2) - log(1 - 2.0**-escape)
+
+
+def _stake(pilot: Fleet, draws: Array) -> Array:
+    """Each device's weight in the fit: short codes should go to those with most error to lose."""
+    noise = np.add.reduceat(rounding_noise(pilot, draws), pilot.starts[:-1])
+    return 0.02 + noise / (noise.mean() or 1)
 
 
 def _running(fleet: Fleet, fractions: Array) -> Array:
@@ -100,24 +113,25 @@ def _dirichlet(pilot: Fleet, draws: Array) -> Array:
     """Dirichlet parameters under which samples of these sizes are likely."""
     from scipy.special import digamma, gammaln
 
-    draws = np.minimum(draws, pilot.events)
+    stake, draws = _stake(pilot, draws), np.minimum(draws, pilot.events)
     dither = np.random.default_rng(0).random(pilot.devices)[pilot.device]
     sample = _sample(pilot, _running(pilot, pilot.fraction), draws, dither)
-    category, sample = pilot.category[sample > 0], sample[sample > 0]
+    stakes = stake[pilot.device]
+    category, weights, sample = (values[sample > 0] for values in (pilot.category, stakes, sample))
     expected, size = pilot.fraction * draws[pilot.device], len(pilot.shares)
     # Half a sighting of every category, and a little more, leaves room for what the pilot missed.
     prior = 0.5 / (pilot.entries + size / 2) + 0.01 / size
     shape = (pilot.shares + prior) / (1 + size * prior)
     for refine in (True, False):
         trial = CONCENTRATIONS[:, None] * shape[category]
-        likelihood = (gammaln(trial + sample) - gammaln(trial)).sum(axis=1)
+        likelihood = (gammaln(trial + sample) - gammaln(trial)) @ weights
         whole = CONCENTRATIONS[:, None]
-        likelihood -= (gammaln(whole + draws) - gammaln(whole)).sum(axis=1)
+        likelihood -= (gammaln(whole + draws) - gammaln(whole)) @ stake
         alpha = CONCENTRATIONS[likelihood.argmax()] * shape
         if refine:  # in a small urn, a category's later draws say little of its weight (Minka 2000)
             own = alpha[pilot.category]
             fresh = np.minimum(expected, own * (digamma(own + expected) - digamma(own)))
-            shape = pilot.shares * _ratio(pilot, fresh, expected) + prior
+            shape = pilot.shares * _ratio(pilot, fresh * stakes, expected) + prior
             shape /= shape.sum()
     return alpha
 

@@ -1,0 +1,61 @@
+"""Estimates and changes as users read them."""
+
+import json
+
+import numpy as np
+import pytest
+from cases import unlike_counts
+from scipy import stats
+
+import fewbits as fb
+
+FAILURE_RATE = 1e-6
+
+
+def tally_of(spec, counts, first=0):
+    return spec.tally(spec.encode_batch(first + np.arange(len(counts)), counts))
+
+
+def test_an_estimate_shows_itself():
+    spec = fb.histogram(["<b>", "NA"], bits=32)
+    estimate = tally_of(spec, [[1, 3, 0], [0, 0, 0], [1, 1, 0]]).estimate()
+    assert estimate.top(1)["category"].to_list() == ["NA"]
+    assert estimate.to_frame()["share"].to_list() == pytest.approx([0.375, 0.625, 0])
+    assert "each device counting once" in repr(estimate) and "1 abstained" in repr(estimate)
+    assert "&lt;b&gt;" in estimate._repr_html_()
+    fields = json.loads(json.dumps(estimate.to_dict(), allow_nan=False))
+    assert (fields["devices"], list(fields["shares"])) == (2, ["<b>", "NA", "(other)"])
+
+
+@pytest.mark.parametrize(("devices", "bits"), [(5, 88), (400, 4), (400, 32)])
+def test_unchanged_histograms_rarely_alarm(devices, bits):
+    rng, trials, spec = np.random.default_rng(0), 200, fb.histogram(30, bits=bits, seed=1)
+    alarms = 0
+    for trial in range(trials):
+        a, b = (
+            tally_of(spec, unlike_counts(rng, devices), (2 * trial + i) * devices) for i in (0, 1)
+        )
+        alarms += a.test(b).verdict == "shift"
+    assert alarms <= stats.binom.isf(FAILURE_RATE, trials, 0.05)
+
+
+def test_a_change_names_its_categories_and_heeds_the_tolerance():
+    rng, spec = np.random.default_rng(1), fb.histogram(["a", "b", "c"], bits=16, seed=1)
+    before = tally_of(spec, rng.multinomial(40, [0.5, 0.3, 0.2], 3000))
+    after = tally_of(spec, rng.multinomial(40, [0.45, 0.35, 0.2], 3000))
+    change = after.test(before, alpha=FAILURE_RATE)
+    assert change.verdict == "shift"
+    assert change.moved == pytest.approx({"a": -0.05, "b": 0.05}, abs=0.015)
+    assert change.low[0] < -0.05 < change.high[0]
+    assert after.test(before, tolerance=0.07).verdict == "no shift"
+    assert "shift" in repr(change) and len(change.to_frame()) == 4
+
+
+def test_a_change_needs_a_reference_with_data_and_the_same_categories():
+    spec = fb.histogram(3, bits=8)
+    tally = tally_of(spec, np.eye(3))
+    assert tally.test(spec.tally(fb.Messages([], []))).verdict == "insufficient data"
+    with pytest.raises(fb.InputError, match="reference"):
+        tally.test()
+    with pytest.raises(fb.InputError, match="same categories"):
+        tally.estimate().compare(tally_of(fb.histogram(4, bits=8), np.eye(4)).estimate())

@@ -1,0 +1,58 @@
+"""The range-coded sample: it decodes to what was drawn, and its size ignores the dither."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+from cases import unlike_counts
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import fewbits as fb
+from fewbits.device.urn_size import LN2, choose_draws, log_ratio
+from fewbits.estimation.moments import UNIT
+
+
+@cache
+def urn_spec(kind, bits):
+    rng = np.random.default_rng(0)
+    pilot = {
+        "unlike": unlike_counts(rng, 200) * 50 + unlike_counts(rng, 200),
+        "alike": rng.multinomial(10**5, rng.dirichlet(np.ones(30)), 50),
+        "lumpy": rng.multinomial(10**5, rng.dirichlet(np.full(30, 0.02), 200)),
+    }[kind]
+    spec = fb.histogram(30, bits=bits, protocol="sample", pilot=pilot)
+    assert spec.scheme.urn
+    return spec
+
+
+@settings(max_examples=60, deadline=None, derandomize=True)
+@given(
+    st.sampled_from(["unlike", "alike", "lumpy"]),
+    st.sampled_from([53, 88, 135]),
+    st.dictionaries(st.integers(0, 29), st.integers(1, 40) | st.integers(1, 2**30), min_size=1),
+    st.lists(st.integers(0, 2**62), min_size=2, max_size=2),
+)
+def test_every_dither_sends_the_systematic_sample_of_one_size(kind, bits, held, tags):
+    spec, index = urn_spec(kind, bits), sorted(held)
+    scheme, count, total = spec.scheme, [held[i] for i in index], sum(held.values())
+    row = np.bincount(index, count, 30).astype(np.int64)
+    _, (_, constants, *_) = spec.program[-1]
+    work = [np.argsort(scheme.urn.classes[index], kind="stable").tolist(), [0] * 64]
+    draws = choose_draws(constants[-1], bits, scheme.urn.escape, index, count, total, work)
+    order = scheme.urn.order
+    if total <= scheme.exact or total == scheme.draws or not draws:
+        draws, order = total if total <= scheme.exact else scheme.draws, np.arange(30)
+    for tag in (0, total - 1, *tags):
+        out = bytearray(spec.length)
+        for encoder, constants, rows, length in spec.program[-1]:
+            encoder(constants, tag, index, count, total, [[9] * length for _ in range(rows)], out)
+        sums = scheme.sums(np.array([tag]), np.frombuffer(out, np.uint8)[None])
+        sample = np.diff((np.cumsum(row[order]) * draws + tag % total) // total, prepend=0)
+        assert sums["moments"][0, order, 0] / UNIT == pytest.approx(sample / draws, abs=1e-9)
+
+
+@given(st.integers(1, 2**32 - 1), st.integers(1, 2**32 - 1))
+@settings(derandomize=True)
+def test_the_integer_logarithm(x, y):
+    assert log_ratio(x, y) / LN2 == pytest.approx(np.log2(x / y), abs=1e-6)

@@ -1,0 +1,78 @@
+"""Exported encoders give the library's bytes on bare CPython and on MicroPython."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from cases import EVERY_CASE, case, tied_readings
+
+import fewbits as fb
+from fewbits.cli import main
+
+micropython = pytest.mark.skipif(not shutil.which("micropython"), reason="needs MicroPython")
+RUNTIMES = [
+    pytest.param([sys.executable, "-S", "-E"], id="cpython"),
+    pytest.param(["micropython"], id="micropython", marks=micropython),
+]
+DRIVER = """
+import binascii, json, encoder
+for line in open("jobs"):
+    payload = encoder.encode(*json.loads(line))
+    print(payload and binascii.hexlify(payload).decode())
+"""
+
+
+def same_bytes(runtime, spec, jobs, folder):
+    fb.export(spec, folder / "encoder.py")
+    (folder / "driver.py").write_text(DRIVER)
+    lines = [json.dumps(job, ensure_ascii=False) + "\n" for job in jobs]
+    (folder / "jobs").write_text("".join(lines), "utf-8")
+    done = subprocess.run([*runtime, "driver.py"], cwd=folder, capture_output=True, text=True)
+    payloads = [spec.encode(*job) for job in jobs]
+    assert (done.stderr, done.stdout.split()) == ("", [str(p and p.hex()) for p in payloads])
+
+
+@pytest.mark.parametrize("runtime", RUNTIMES)
+@pytest.mark.parametrize("parameters", EVERY_CASE)
+def test_every_protocol(runtime, parameters, tmp_path):
+    spec, data = case(*parameters)
+    ids = [7, "007", "0200AB00000000C2", "meter-é", 10**18, *range(15)]
+    same_bytes(runtime, spec, list(zip(ids, data.tolist(), strict=False)), tmp_path)
+
+
+@pytest.mark.parametrize("runtime", RUNTIMES)
+def test_names_stay_data(runtime, tmp_path):
+    names = ['"""\nraise SystemExit', "a|b", "a", "b", "}", "\\", "'", "naïve ✓", "", "{size}"]
+    spec = fb.histogram(names, bits=88)
+    jobs = [("d", {name: 2, "a": 1, "unknown": 3}) for name in [*names, "a~b", "b~}"]]
+    same_bytes(runtime, spec, [*jobs, ("idle", {})], tmp_path)
+
+
+@micropython
+@pytest.mark.parametrize("job", ["histogram", "pilot", "detector"])
+def test_default_protocols_fit_a_small_heap(job, tmp_path):
+    rng = np.random.default_rng(0)
+    if job == "detector":
+        spec = fb.detector(64, bits=88, baseline=tied_readings(rng, 2000, 64))
+        rows = tied_readings(rng, 3, 64)
+    else:
+        shares = rng.dirichlet(np.full(1000, 0.3))
+        pilot = rng.multinomial(300, shares, 300) if job == "pilot" else None
+        spec = fb.histogram([f"product-{i}" for i in range(1000)], bits=88, pilot=pilot)
+        rows = rng.multinomial([5, 300, 10_000], shares)
+    jobs = list(enumerate(rows.tolist()))
+    same_bytes(["micropython", "-X", "heapsize=128K"], spec, jobs, tmp_path)
+
+
+def test_the_command_reports_the_size_and_spares_the_spec(tmp_path, capsys):
+    spec, encoder = tmp_path / "spec.json", tmp_path / "encoder.py"
+    fb.histogram(5, bits=8).save(spec)
+    for output, code in ((encoder, 0), (spec, 2)):
+        with pytest.raises(SystemExit) as stop:
+            main(["export", str(spec), "-o", str(output), "--json"])
+        assert stop.value.code == code
+    assert json.loads(capsys.readouterr().out)["bytes"] == encoder.stat().st_size
+    assert fb.load(spec).size == 5
