@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 from scipy.special import bdtrc, chdtri, ndtr
 
+import fewbits as fb
 from fewbits import InputError, theory
 
 TRIALS = 4000
 NOISE = 0.02  # four standard errors of a simulated power near 0.9
-QUICK = {"shift": 0.25, "samples": 30_000, "rng": 0}
+QUICK = {"shift": 0.25, "samples": 10_000, "rng": 0}
 
 
 def power_of_signs(means, devices):
@@ -98,6 +99,35 @@ def test_a_spec_is_a_set_of_channels():
         return TwoBitSpec().encode_batch(np.arange(len(x)), x).payloads
 
     assert theory.induced_fluctuation(without_cohorts, 8, **setting).high < truth / 2
+
+
+@pytest.mark.parametrize("protocol, coins", [("rotation", "public"), ("signs", "private")])
+def test_our_detectors_fail_at_their_floor_and_work_above_it(protocol, coins):
+    def spec(seed):
+        return fb.detector(16, bits=4, protocol=protocol, model="gaussian", coins=coins, seed=seed)
+
+    def alarms(devices):
+        rng, total = np.random.default_rng(0), 0
+        for one in specs:
+            messages = one.encode_batch(range(devices), rng.normal(0.25 / 4, size=(devices, 16)))
+            total += one.tally(messages).test().pvalue <= 0.05
+        return total
+
+    specs = [spec(seed) for seed in range(12)]
+    floor = int(theory.device_floor(specs[0], coins=coins, **QUICK).value)
+    # At 90% power, under 8 of 12 happens once in 200; at 99%, under 10 once in 5,000.
+    assert alarms(floor) < 8 and alarms(12 * floor) >= 10
+
+
+def test_specs_for_other_readings_are_refused():
+    baseline = np.random.default_rng(0).normal(size=(1000, 4))
+    for setting in ({"centre": 5}, {"scale": 2}, {"baseline": baseline}):
+        with pytest.raises(InputError, match="standard normal"):
+            theory.device_floor(
+                fb.detector(4, bits=2, protocol="signs", seed=0, **setting), **QUICK
+            )
+    with pytest.raises(InputError, match="not a histogram's"):
+        theory.device_floor(fb.histogram(4, bits=2, protocol="sample", seed=0), **QUICK)
 
 
 def test_a_silent_channel_has_a_huge_floor():

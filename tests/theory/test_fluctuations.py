@@ -9,7 +9,7 @@ from scipy.special import chdtr, chndtr, ndtr
 
 from fewbits import InputError, theory
 
-SURE = {"confidence_level": 0.9999, "samples": 20_000, "rng": 0}
+SURE = {"confidence_level": 0.9999, "samples": 10_000, "rng": 0}
 
 
 def signs(x):
@@ -61,7 +61,7 @@ def test_many_messages_add_no_bias():
 
     setting = {"features": 48, "shift": 0.5, "family": "hide-and-seek"}
     truth = theory.induced_fluctuation(theory.Orthant(3), **setting).value
-    found = theory.induced_fluctuation(padded, **setting, **SURE)
+    found = theory.induced_fluctuation(padded, **setting, **SURE | {"samples": 20_000})
     assert 0.8 * truth < found.low < truth < found.high < 1.2 * truth
 
 

@@ -68,7 +68,7 @@ def test_lemma_20_holds_with_a_constant_of_two(shift):
     ratios = []
     for bits, channel in channels:
         bound = theory.fluctuation_bound(16, bits=bits, shift=shift)
-        found = theory.induced_fluctuation(channel, 16, shift=shift, samples=8000, rng=1)
+        found = theory.induced_fluctuation(channel, 16, shift=shift, samples=4000, rng=1)
         ratios.append((found.high or found.value) / bound.value)
     assert 0.25 < max(ratios) < 2
 

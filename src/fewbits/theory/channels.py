@@ -15,6 +15,7 @@ MOST_SAMPLED_FEATURES = 1024
 MOST_READINGS = 2**28
 PROBED_DEVICES, PROBES = 4096, 64
 CHUNK = 1 << 14
+UNIT_GAIN = 256  # what a detector's spec multiplies readings of scale 1 by
 
 
 def as_list(channel: Any) -> list[Any]:
@@ -67,9 +68,17 @@ def _cohorts(spec: Any, rng: np.random.Generator) -> Array:
     """A cohort for each id: devices share one if they answer every probe alike."""
     if getattr(spec, "kind", "detector") != "detector":
         raise InputError(f"a channel must be a detector's spec, not a {spec.kind}'s")
+    scheme = getattr(spec, "scheme", None)
+    if np.any(getattr(scheme, "centre", 0)) or np.any(
+        getattr(scheme, "gain", UNIT_GAIN) != UNIT_GAIN
+    ):
+        raise InputError(
+            "readings here are standard normal: give the spec no baseline, centre or scale"
+        )
     ids = np.arange(PROBED_DEVICES)
     # Loud probes tell apart channels that are mostly silent on noise.
     probes = rng.standard_normal((PROBES, spec.size)) * np.geomspace(0.7, 4, PROBES)[:, None]
+    probes += np.sign(probes) / 32  # a device's own coin breaks a tie at 0, and would split cohorts
     answers = np.hstack([_payloads(spec, ids, np.tile(probe, (len(ids), 1))) for probe in probes])
     numbers: dict[bytes, int] = {}
     return np.array([numbers.setdefault(row.tobytes(), len(numbers)) for row in answers])
