@@ -59,7 +59,8 @@ def source(spec: Spec[Any]) -> str:
     parts = [
         HEADER.format(what=what, **{fact: getattr(spec, fact) for fact in facts})
         + "".join(f"{name} = {_literal(value)}\n" for name, value in constants.items()),
-        *map(inspect.getsource, [*functions, unpacked, *([Names] if spec.names else [])]),
+        *map(inspect.getsource, [*functions, unpacked]),
+        *([inspect.getsource(Names)] if spec.names else []),
         f"PROGRAM = {_literal(program)}\n",
         f"def encode(device, data):\n    return {entry.__name__}({call})\n",
     ]

@@ -37,7 +37,7 @@ def test_every_dither_sends_the_systematic_sample_of_one_size(kind, bits, held, 
     spec, index = urn_spec(kind, bits), sorted(held)
     scheme, count, total = spec.scheme, [held[i] for i in index], sum(held.values())
     row = np.bincount(index, count, 30).astype(np.int64)
-    _, (_, constants, *_) = spec.program[-1]
+    (_, constants, *_), _ = spec.program[-1]
     work = [np.argsort(scheme.urn.classes[index], kind="stable").tolist(), [0] * 64]
     draws = choose_draws(constants[-1], bits, scheme.urn.escape, index, count, total, work)
     order = scheme.urn.order
@@ -46,7 +46,9 @@ def test_every_dither_sends_the_systematic_sample_of_one_size(kind, bits, held, 
     for tag in (0, total - 1, *tags):
         out = bytearray(spec.length)
         for encoder, constants, rows, length in spec.program[-1]:
-            encoder(constants, tag, index, count, total, [[9] * length for _ in range(rows)], out)
+            work = [[9] * length for _ in range(rows)]
+            if encoder(constants, tag, index, count, total, work, out):
+                break
         sums = scheme.sums(np.array([tag]), np.frombuffer(out, np.uint8)[None])
         sample = np.diff((np.cumsum(row[order]) * draws + tag % total) // total, prepend=0)
         assert sums["moments"][0, order, 0] / UNIT == pytest.approx(sample / draws, abs=1e-9)

@@ -16,7 +16,7 @@ Sums: TypeAlias = dict[str, Array]
 class Stage(NamedTuple):
     """An encoder from `fewbits.device`, with what it runs on."""
 
-    encoder: Callable[..., None]
+    encoder: Callable[..., bool | None]
     constants: tuple[Any, ...]  # ints, floats, flat arrays and tuples of them
     rows: int = 0  # of scratch space
     length: int = 0

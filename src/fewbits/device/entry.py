@@ -2,7 +2,7 @@
 
 A *program* is `(seed, bits, size, names, stages)`. `names` maps names, in order, to positions, or
 is None. Each stage is `(encoder, constants, rows, length)`, the last two being the shape of its
-scratch space, and writes its own fields of the payload.
+scratch space, and writes its own fields of the payload. One that returns True has finished it.
 """
 
 from typing import Any
@@ -30,7 +30,8 @@ def run_stages(program: Any, device: Any, data: tuple[Any, ...] | None) -> bytes
     out = bytearray((bits + 7) // 8)
     for encoder, constants, rows, length in stages:
         work = [[0] * length for _ in range(rows)]
-        encoder(*((constants, tag) + data + (work, out)))  # noqa: RUF005 (MicroPython)
+        if encoder(*((constants, tag) + data + (work, out))):  # noqa: RUF005 (MicroPython)
+            break
     return bytes(out)
 
 

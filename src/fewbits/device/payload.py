@@ -17,8 +17,3 @@ def get_bits(payload: Buffer, position: int, width: int) -> int:
     for i in range(((position & 7) + width + 7) >> 3):
         value |= payload[last - i] << 8 * i
     return value >> (position & 7) & (1 << width) - 1
-
-
-def clear_payload(out: Buffer) -> None:
-    for i in range(len(out)):
-        out[i] = 0

@@ -1,13 +1,12 @@
 """`residual`: a device's own random rotation of its distance from the pilot, coarsely quantised.
 
-This stage runs after a fallback protocol has written the payload's low bits. A device too far from
-the pilot keeps those bits; any other replaces them.
+A device too far from the pilot says so, and leaves the payload's low bits to the next stage.
 """
 
 from fewbits.device import Buffer, Constants
 from fewbits.device.coins import coin, words
 from fewbits.device.levels import random_level
-from fewbits.device.payload import clear_payload, put_bits
+from fewbits.device.payload import put_bits
 
 NORM_COIN = 3
 FLIP_COINS = 4
@@ -62,7 +61,7 @@ def encode_residual(
     total: int,
     work: Buffer,
     out: Buffer,
-) -> None:
+) -> bool:
     field, norm_bits, rounds, width, steps, centre, gains, levels = constants
     values = work[0]
     for i in range(len(centre)):
@@ -78,8 +77,7 @@ def encode_residual(
     norm = square_root(square)
     if norm > levels[len(levels) - 1]:
         put_bits(out, field, norm_bits, len(levels))
-        return
-    clear_payload(out)
+        return False
     level = random_level(levels, norm, coin(tag, NORM_COIN, 0))
     put_bits(out, field, norm_bits, max(level, 0))
     row = 0
@@ -96,3 +94,4 @@ def encode_residual(
             cell = min(max(values[i] // (max(norm, 1) * steps[wide]) + (top + 1 >> 1), 0), top)
         put_bits(out, position, width + wide, top - cell if level < 0 else cell)
         position += width + wide
+    return True

@@ -1,13 +1,13 @@
 """`sample` under a Pólya urn: a larger systematic sample, range-coded by how likely it is.
 
-This stage runs after `multiset` has written a smaller sample in the payload's low bits. If a larger
-one fits, it replaces that. Categories are ordered by class, the likeliest first; with no pilot the
-tables by category are empty, and all are in one class.
+A device that gains nothing by it says so, and leaves the payload's low bits to `multiset`.
+Categories are ordered by class, the likeliest first; with no pilot the tables by category are
+empty, and all are in one class.
 """
 
 from fewbits.device import Buffer, Constants
 from fewbits.device.levels import first_at_least
-from fewbits.device.payload import clear_payload, put_bits
+from fewbits.device.payload import put_bits
 from fewbits.device.urn_size import DRAW, choose_draws, size_odds
 
 NARROWEST = 1 << 54
@@ -110,7 +110,7 @@ def encode_urn(
     total: int,
     work: Buffer,
     out: Buffer,
-) -> None:
+) -> bool:
     size, bits, escape, small, exact, place, cumulative, model = constants
     classes, weights, rungs, rung_ends, _, _ = model
     draws = 0
@@ -138,12 +138,12 @@ def encode_urn(
         interval = narrow(digits, interval, before, odds, outcomes)
         width, byte = code_sample(cumulative, size, draws, interval, work)
         if byte >= 0 or (byte > -8 and width >> -8 * byte):  # as `choose_draws` foresaw
-            clear_payload(out)
             carry = 0
             for i in range(FRACTION_BYTES + length):
                 carry += digits[STACK + i]
                 if i >= FRACTION_BYTES:
                     put_bits(out, 8 * (i - FRACTION_BYTES), 8, carry & 255)
                 carry >>= 8
-            return
+            return True
     put_bits(out, bits - escape, escape, (1 << escape) - 1)
+    return False

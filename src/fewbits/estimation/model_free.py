@@ -58,10 +58,10 @@ class ModelFree(HistogramProtocol):
         return self.bits - (levels - 1).bit_length()
 
     def stages(self) -> tuple[Stage, ...]:
-        return self.own_stages(False) + self._event_stage()
+        return self._event_stage() + self.own_stages(False)
 
     def batch_stages(self) -> tuple[Stage, ...]:
-        return self.own_stages(True) + self._event_stage()
+        return self._event_stage() + self.own_stages(True)
 
     def _event_stage(self) -> tuple[Stage, ...]:
         constants = (self.own_bits, self.bits - self.own_bits, self.event_levels)

@@ -88,7 +88,7 @@ class Residual(ModelFree):
 
     def own_stages(self, batch: bool) -> tuple[Stage, ...]:
         own = Stage(encode_residual, self.constants, 2, _padded(self.size))
-        return *self.fallback.own_stages(batch), own
+        return own, *self.fallback.own_stages(batch)
 
     def in_code(self, payloads: Array) -> Array:
         level = fields.read(payloads, self.field, self.own_bits - self.field)

@@ -69,7 +69,7 @@ class Sample(ModelFree):
         ranks = Stage(encode_multiset, constants, 1, multisets.limbs_for(self.codes))
         if self.urn is None:
             return (ranks,)
-        return ranks, self.urn.stage(self.size, self.own_bits, self.draws, self.exact, batch)
+        return self.urn.stage(self.size, self.own_bits, self.draws, self.exact, batch), ranks
 
     def in_code(self, payloads: Array) -> Array:
         valid = fields.below(payloads, self.rank_bits, self.codes)

@@ -61,7 +61,7 @@ class HistogramSpec(Spec[HistogramProtocol]):
 
 
 @cache
-def _over_rows(encoder: Callable[..., None]) -> Callable[..., None]:
+def _over_rows(encoder: Callable[..., bool | None]) -> Callable[..., None]:
     def encode_rows(
         constants: tuple[Any, ...],
         fewest: int,
@@ -75,9 +75,9 @@ def _over_rows(encoder: Callable[..., None]) -> Callable[..., None]:
     ) -> None:
         for row in range(len(tags)):
             if totals[row] >= fewest:
-                a, b = starts[row], starts[row + 1]
-                encoder(
-                    constants, tags[row], index[a:b], count[a:b], totals[row], work, payloads[row]
-                )
+                entries = slice(starts[row], starts[row + 1])
+                held, counts = index[entries], count[entries]
+                if encoder(constants, tags[row], held, counts, totals[row], work, payloads[row]):
+                    totals[row] = 0  # finished, so later stages pass it by
 
     return kernel(encode_rows)

@@ -36,7 +36,8 @@ def flat(size: int, bits: int, to_beat: int) -> Urn | None:
 def to_pilot(pilot: Fleet, bits: int, escape: int, to_beat: int) -> Urn:
     steps = np.arange(log(most_draws(bits) / (to_beat + 1)) / log(RUNG_RATIO))
     rungs = np.unique(np.r_[np.round((to_beat + 1) * RUNG_RATIO**steps), most_draws(bits)])
-    odds, draws = np.ones(len(rungs)), np.full(pilot.devices, to_beat + 1)
+    odds: Array = np.ones(len(rungs))
+    draws = np.full(pilot.devices, to_beat + 1)
 
     def urn() -> Urn:
         ends = np.cumsum(1 + (2**16 - len(odds)) * odds / odds.sum()).round()
