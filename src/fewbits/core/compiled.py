@@ -12,7 +12,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Generic, ParamSpec, TypeVar
 
+import numpy as np
+
 from fewbits.core.source import reachable
+from fewbits.device.coins import word
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -46,11 +49,14 @@ class kernel(Generic[P, T]):
 
 def _compile(function: Callable[P, T]) -> Callable[P, T]:
     import numba
-    from numba.extending import register_jitable
+    from numba.extending import overload, register_jitable
 
     *called, _ = used = reachable(function)
     for helper in set(called) - _registered:
-        register_jitable(forceinline=True, **_OPTIONS)(helper)
+        if helper is word:
+            overload(word, jit_options=_OPTIONS)(lambda value: lambda value: np.uint32(value))
+        else:
+            register_jitable(forceinline=True, **_OPTIONS)(helper)
         _registered.add(helper)
     # Numba's cache misses edits in called files, but it does key on the function's name.
     files = sorted({helper.__code__.co_filename for helper in used})

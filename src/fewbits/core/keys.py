@@ -7,7 +7,7 @@ import numpy as np
 from fewbits.core.arrays import Array, plain
 from fewbits.core.compiled import blocks, in_parallel, kernel
 from fewbits.core.errors import InputError
-from fewbits.device.coins import device_tag
+from fewbits.device.coins import words
 from fewbits.device.entry import id_text
 from fewbits.device.ids import NUMBER_DIGITS, device_key
 
@@ -61,7 +61,7 @@ def device_keys(devices: Any) -> Array:
 def device_tags(seed: int, keys: Array) -> Array:
     """Each device's first coin."""
     tags = np.empty_like(keys)
-    _tags(seed, keys, tags)
+    _tags(seed, keys.view(np.uint32), tags.view(np.uint32))
     return tags
 
 
@@ -114,5 +114,7 @@ def _text_keys(text: Array, width: int, keys: Array) -> bool:
 
 @kernel
 def _tags(seed: int, keys: Array, tags: Array) -> None:
-    for row in range(len(keys)):
-        tags[row] = device_tag(seed, keys[row])
+    """On little-endian halves of the keys and tags, which doubles the lanes of a vector."""
+    for row in range(len(keys) >> 1):
+        low, high = words(seed, keys[2 * row], keys[2 * row + 1])
+        tags[2 * row], tags[2 * row + 1] = low, high & 0x7FFFFFFF

@@ -7,27 +7,32 @@ are keyed by the tag (its own) or by the seed (shared by the fleet), a purpose a
 WORD = 0xFFFFFFFF
 
 
+def word(value: int) -> int:
+    """The low 32 bits. Compiled, this is a cast, so that eight devices share an instruction."""
+    return value & WORD
+
+
+def mix(x: int, y: int, turn: int) -> tuple[int, int]:
+    x = word(x + y)
+    return x, word(word(y << turn | y >> (32 - turn)) ^ x)
+
+
 def mix_four(x: int, y: int, a: int, b: int, c: int, d: int) -> tuple[int, int]:
-    x = (x + y) & WORD
-    y = ((y << a & WORD) | y >> (32 - a)) ^ x
-    x = (x + y) & WORD
-    y = ((y << b & WORD) | y >> (32 - b)) ^ x
-    x = (x + y) & WORD
-    y = ((y << c & WORD) | y >> (32 - c)) ^ x
-    x = (x + y) & WORD
-    y = ((y << d & WORD) | y >> (32 - d)) ^ x
-    return x, y
+    x, y = mix(x, y, a)
+    x, y = mix(x, y, b)
+    x, y = mix(x, y, c)
+    return mix(x, y, d)
 
 
-def threefry(k0: int, k1: int, x: int, y: int) -> tuple[int, int]:
-    """Two 32-bit words from the key (k0, k1) and the counter (x, y)."""
-    k2 = k0 ^ k1 ^ 0x1BD11BDA
-    x, y = mix_four((x + k0) & WORD, (y + k1) & WORD, 13, 15, 26, 6)
-    x, y = mix_four((x + k1) & WORD, (y + k2 + 1) & WORD, 17, 29, 16, 24)
-    x, y = mix_four((x + k2) & WORD, (y + k0 + 2) & WORD, 13, 15, 26, 6)
-    x, y = mix_four((x + k0) & WORD, (y + k1 + 3) & WORD, 17, 29, 16, 24)
-    x, y = mix_four((x + k1) & WORD, (y + k2 + 4) & WORD, 13, 15, 26, 6)
-    return (x + k2) & WORD, (y + k0 + 5) & WORD
+def threefry(key_low: int, key_high: int, first: int, second: int) -> tuple[int, int]:
+    """Two 32-bit words from a key and a counter of two words each."""
+    k0, k1, k2 = word(key_low), word(key_high), word(key_low ^ key_high ^ 0x1BD11BDA)
+    x, y = mix_four(word(first + k0), word(second + k1), 13, 15, 26, 6)
+    x, y = mix_four(word(x + k1), word(y + word(k2 + 1)), 17, 29, 16, 24)
+    x, y = mix_four(word(x + k2), word(y + word(k0 + 2)), 13, 15, 26, 6)
+    x, y = mix_four(word(x + k0), word(y + word(k1 + 3)), 17, 29, 16, 24)
+    x, y = mix_four(word(x + k1), word(y + word(k2 + 4)), 13, 15, 26, 6)
+    return word(x + k2) & WORD, word(y + word(k0 + 5)) & WORD  # the masks make them signed again
 
 
 def words(key: int, purpose: int, index: int) -> tuple[int, int]:
