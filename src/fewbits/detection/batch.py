@@ -49,9 +49,14 @@ def over_rows(writer: Callable[..., None]) -> Callable[..., None]:
     """Compile the second half of an encoder, to run on each device's window of values."""
 
     def write_rows(
-        constants: tuple[Any, ...], tags: Array, values: Array, work: Array, payloads: Array
+        constants: tuple[Any, ...],
+        layout: tuple[int, int, int],
+        tags: Array,
+        values: Array,
+        work: Array,
+        payloads: Array,
     ) -> None:
-        directions, cohorts, width = constants[4], constants[5], constants[6]
+        directions, cohorts, width = layout
         for row in range(len(tags)):
             first = cohort_of(tags[row], cohorts) * width % directions if cohorts > 1 else 0
             writer(constants, tags[row], values[row, first : first + width], work, payloads[row])

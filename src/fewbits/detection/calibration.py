@@ -96,10 +96,15 @@ def in_steps(rows: Array, centre: Array, gain: Array) -> Array:
 
 
 def projection(problem: Problem, directions: int) -> Projection:
-    """Random orthogonal directions in the whitened readings, as integers, centred on medians."""
-    rng = np.random.default_rng([problem.seed, 1])
-    basis, triangle = np.linalg.qr(rng.standard_normal((problem.size, directions)))
-    matrix = (basis * np.sign(np.diag(triangle))).T
+    """Orthogonal directions in the whitened readings, as integers, centred on their medians.
+
+    They are random under the public coin, and otherwise the whitened features' own.
+    """
+    matrix = np.eye(directions, problem.size)
+    if problem.public:
+        rng = np.random.default_rng([problem.seed, 1])
+        basis, triangle = np.linalg.qr(rng.standard_normal((problem.size, directions)))
+        matrix = (basis * np.sign(np.diag(triangle))).T
     if problem.rows is not None:
         steps = in_steps(problem.rows, problem.centre, problem.gain)
         matrix = _whitened(matrix, steps / STEPS)

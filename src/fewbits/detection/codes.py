@@ -26,6 +26,7 @@ MEANS = np.linspace(0, 10, 501)  # at which a code's response is tabulated
 class Code(Stored):
     encoder: ClassVar[Callable[..., None]]
     writer: ClassVar[Callable[..., None]]  # the encoder's second half
+    doubt: ClassVar[float] = 0.0  # the relative error of `response`, for small shifts
 
     width: int = Field(ge=1)
     step: int = Field(ge=1)  # what the writer divides values by

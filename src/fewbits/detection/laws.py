@@ -44,14 +44,16 @@ def seen_share(directions: int, size: int) -> tuple[Array, Array]:
     return 1 / (1 + np.exp(-logit)), weights / weights.sum()
 
 
-def first_true(holds: Callable[[float], Any], largest: float = LARGEST_SHIFT) -> float:
-    """The least value from which on `holds` does, to five digits; infinity if above `largest`."""
+def first_true(
+    holds: Callable[[float], Any], largest: float = LARGEST_SHIFT, precision: float = 1e-5
+) -> float:
+    """The least value from which on `holds` does, or infinity if that is above `largest`."""
     if holds(0.0):
         return 0.0
     if not holds(largest):
         return inf
     low, high = largest * 1e-12, largest
-    while high > low * (1 + 1e-5):
+    while high > low * (1 + precision):
         middle = (low * high) ** 0.5
         low, high = (low, middle) if holds(middle) else (middle, high)
     return high

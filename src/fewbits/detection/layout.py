@@ -1,6 +1,7 @@
 """Which directions each cohort watches, and how many devices that takes."""
 
 from functools import cache
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
@@ -54,9 +55,12 @@ class Layout(NamedTuple):
     def overlaps(self) -> bool:
         return self.cohorts * self.width > self.directions
 
-    def cost(self, size: int, efficiency: float) -> float:
+    def cost(self, problem: Problem, efficiency: float) -> float:
         """Devices times squared shift, for 90% power at the 5% level against a small shift."""
-        return needed(self.directions, size) * self.directions / (self.width * efficiency)
+        count, rows = self.directions, problem.reference_rows or inf
+        # Roughly what the guard in `scores.against_reference` takes, when the baseline is small.
+        guard = (1 + count**1.5 / (37 * rows)) / max(1 - count / (3 * rows), 1 / count)
+        return needed(count, problem.size) * count / (self.width * efficiency) * guard
 
 
 @cache
@@ -82,7 +86,7 @@ def most_directions(problem: Problem) -> int:
     most = min(widest(problem), MOST_WEIGHTS // problem.size)
     if problem.reference_rows is None:
         return most
-    return min(most, max(ENOUGH_DIRECTIONS, problem.reference_rows // 4))
+    return min(most, max(ENOUGH_DIRECTIONS, problem.reference_rows // 2))
 
 
 def random_layouts(width: int, most: int) -> list[Layout]:

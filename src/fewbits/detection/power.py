@@ -1,6 +1,7 @@
 """The power of the χ² test on scores, for Gaussian readings."""
 
 from functools import lru_cache
+from math import inf
 
 import numpy as np
 
@@ -38,7 +39,7 @@ def score_power(
     shares, weights = laws.seen_share(count, size)
     null = response(0.0)[1][0]
     sizes, chances = (np.ones(1), np.ones(1) / count) if one_feature else _coordinates(count)
-    # How far the pooled variance is from the reference's: `scores.against_reference`.
+    # The weight of this round in the covariance that `scores.against_reference` uses.
     lean = 1.0 if reference is None else (2 * devices + reference) / (3 * (devices + reference))
 
     def moved(length: float) -> tuple[Array, Array]:
@@ -50,7 +51,7 @@ def score_power(
             if reference is None:
                 assumed, actual = square, square - mean**2
             else:
-                assumed = lean * square + (1 - lean) * null - (lean * mean) ** 2
+                assumed = lean * (square - mean**2) + (1 - lean) * null
                 actual = fleet * ((square - mean**2) / devices + null / reference)
             parts = chances * mean**2 / assumed
             gains.append(count * parts.sum() / seen**2)
@@ -66,10 +67,27 @@ def score_power(
         return float(weights @ ndtr(-laws.noncentral_z(x, count, noncentrality)))
 
     bar = (chdtri(count, alpha) ** 0.5 + half_step(each * null, count)) ** 2
+    if reference is not None:
+        bar = _within_groups(bar, count, lean, devices, reference)
     if tolerance:
         allowed = moved(tolerance)
         bar = max(bar, laws.first_true(lambda x: passing(x, *allowed) <= alpha, 1e14))
-    return min(passing(min(bar, 1e14), *moved(shift)), 1.0)
+    return min(passing(bar, *moved(shift)), 1.0) if bar < inf else 0.0
+
+
+def _within_groups(bar: float, count: int, lean: float, devices: float, reference: float) -> float:
+    """The bar, for a statistic that knew the covariance within the groups.
+
+    The real one is bounded, since its covariance takes in the gap between the groups, and is
+    raised by that covariance's noise, as Marchenko and Pastur's equation tells.
+    """
+    room = 1 - bar * lean * (1 - lean) * (1 / devices + 1 / reference)
+    if room <= 0:
+        return inf
+    raised, groups = 1.0, ((lean, devices), (1 - lean, reference))
+    for _ in range(20):
+        raised = 1 / sum(share / (1 + raised * share * count / n) for share, n in groups)
+    return bar / room / raised
 
 
 @lru_cache(256)

@@ -16,6 +16,7 @@ from fewbits.detection.layout import Layout
 from fewbits.detection.power import score_power
 from fewbits.detection.protocol import DetectionProtocol, Evidence
 from fewbits.detection.size import Length, Response
+from fewbits.detection.trellis import Trellis
 from fewbits.device.projection import MOST_STEPS, cohort_of
 
 
@@ -28,7 +29,7 @@ class Projected(DetectionProtocol):
     weights: Ints  # a row a direction
     offsets: Ints
     unit: float = Field(gt=0)  # one standard deviation along a direction
-    code: Levels
+    code: Levels | Trellis
 
     @classmethod
     def build(
@@ -75,7 +76,7 @@ class Projected(DetectionProtocol):
         if layout.overlaps:
             values = np.hstack([values[:, :directions], values[:, :width]])
         work, run = np.empty(self.code.scratch(), np.int32), batch.over_rows(type(self.code).writer)
-        run(self.stages()[0].constants, tags, values, work, payloads)
+        run(self.stages()[0].constants, tuple(layout), tags, values, work, payloads)
 
     def sums(self, tags: Array, payloads: Array) -> Sums:
         pairs, width = self.model is None, self.code.width

@@ -32,4 +32,4 @@ def _best(problem: Problem) -> tuple[float, Layout]:
     layouts = random_layouts(width, most)
     if width < most == problem.size <= 4 * width:
         layouts.append(Layout.covering(problem.size, width))
-    return min((layout.cost(problem.size, efficiency), layout) for layout in layouts)
+    return min((layout.cost(problem, efficiency), layout) for layout in layouts)

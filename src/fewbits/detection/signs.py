@@ -25,7 +25,7 @@ class Signs(Projected):
 
     @classmethod
     def cost(cls, problem: Problem) -> float:
-        return _layout(problem).cost(problem.size, Levels.efficiency(1))
+        return _layout(problem).cost(problem, Levels.efficiency(1))
 
 
 def _layout(problem: Problem) -> Layout:

@@ -1,0 +1,177 @@
+"""The trellis code's tables, its decoder, and how its scores answer to a shift."""
+
+import json
+from functools import cache, cached_property
+from pathlib import Path
+from statistics import NormalDist
+from typing import Any, Self
+
+import numpy as np
+from pydantic import Field
+
+from fewbits.core.arrays import Array, Ints
+from fewbits.core.compiled import kernel
+from fewbits.detection.codes import MEANS, Code
+from fewbits.device import trellis as device
+from fewbits.device.payload import get_bits
+from fewbits.device.trellis import WINDOW, fill_flips, first_place, window_end
+
+STEPS = 24  # in one standard deviation
+HIGHEST_RATE = 3  # bits a value; from there on, plain levels keep as much
+# A row for each binary digit of a level's number, and a column for each place in turn. Of 150
+# random draws, these kept the most information over ten shapes of message.
+MASKS = (
+    (207, 173, 197, 163, 155, 227, 215, 179, 157, 203, 195, 141, 145, 181, 185, 135),
+    (128, 234, 146, 233, 228, 169, 250, 136, 192, 244, 174, 250, 226, 202, 147, 202),
+    (87, 118, 124, 94, 79, 73, 124, 127, 68, 84, 86, 94, 88, 73, 64, 111),
+    (62, 39, 49, 61, 58, 35, 47, 51, 57, 34, 50, 32, 37, 49, 35, 58),
+)
+
+
+class Trellis(Code):
+    """Each binary digit of an entry's level is the parity of the window under a mask."""
+
+    encoder = device.encode_trellis
+    writer = device.write_trellis
+    doubt = 0.02
+
+    bits: int = Field(ge=2)
+    masks: Ints  # the highest digit first; the number of columns is a power of two
+    levels: Ints
+
+    @classmethod
+    def design(cls, width: int, bits: int, unit: float) -> Self:
+        step = max(1, round(unit / STEPS))
+        if 2 * bits < (1.6 if bits <= WINDOW else 1.1) * width:
+            digits = 1
+        else:
+            digits = max(-(-bits // width) + 1, 2 if bits <= WINDOW else 3)
+        masks = _spread_masks(bits, width, digits) if bits <= WINDOW else np.array(MASKS[:digits])
+        levels = np.array([NormalDist().inv_cdf((i + 0.5) / 2**digits) for i in range(2**digits)])
+        levels *= unit / step * np.sqrt(limit(width, bits) / np.mean(levels**2))
+        return cls(width=width, step=step, bits=bits, masks=masks, levels=np.rint(levels))
+
+    @staticmethod
+    @cache
+    def efficiency(width: int, bits: int) -> float:
+        """The share of the information on a small shift that it keeps, between measured shapes."""
+        measured = _measured()
+        shares = [
+            np.interp(np.log(width / bits), np.log(np.array(row["widths"]) / n), row["shares"])
+            for n, row in measured.items()
+        ]
+        return limit(width, bits) * float(np.interp(-1 / bits, [-1 / n for n in measured], shares))
+
+    @property
+    def used(self) -> int:
+        return self.bits
+
+    @cached_property
+    def table(self) -> Array:
+        """The entry for each column of `masks` and each window."""
+        windows = np.arange(2 ** min(self.bits, WINDOW))
+        digits = np.bitwise_count(self.masks[:, :, None] & windows) & 1
+        numbers = np.tensordot(2 ** np.arange(len(digits))[::-1], digits, 1)
+        return self.levels[numbers].ravel().astype(np.int32)
+
+    def constants(self) -> tuple[Any, ...]:
+        return self.width, self.bits, self.step, self.table
+
+    def scratch(self) -> tuple[int, int]:
+        return 5 + self.bits // device.CHOICES_A_WORD, max(self.width, 2**WINDOW)
+
+    def decode(self, tags: Array, payloads: Array, scores: Array) -> None:
+        ends = np.array([window_end(i, self.width, self.bits) for i in range(self.width)])
+        _decode(self.table, ends, tags, payloads, np.empty_like(ends), scores)
+
+    def response(self, unit: float, load: float = 0.0) -> tuple[Array, Array]:
+        """A long code acts on each value like the test channel of rate-distortion theory.
+
+        That picks levels at random, the nearer the likelier. Its sharpness is set to give the
+        code's efficiency, and falls under load so that the rate stays the same.
+        """
+        levels, scale = tuple(self.levels.tolist()), round(self.step / unit, 5)
+        rates, means, squares = _channels(levels, scale)
+        sharpness = np.arange(len(means))
+        kept = np.maximum.accumulate((means[:, 1] / MEANS[1]) ** 2 / squares[:, 0])
+        idle = np.interp(self.efficiency(self.width, self.bits), kept, sharpness)
+        rate = np.interp(idle, sharpness, rates @ _normal(0, 1))
+        loaded = np.interp(rate, rates @ _normal(0, (1 + load) ** 0.5), sharpness)
+        mix = np.maximum(1 - np.abs(sharpness - loaded), 0)
+        return mix @ means, mix @ squares
+
+    def draw(self, unit: float, means: Array, counts: Array, rng: Any) -> tuple[Array, Array]:
+        curves = self.response(unit, float(np.mean(means**2)))
+        mean, square = (np.interp(np.abs(means), MEANS, curve) for curve in curves)
+        spread = np.sqrt(counts * np.maximum(square - mean**2, 0))
+        first = rng.normal(counts * mean * np.sign(means), spread)
+        return np.rint(first).astype(np.int64), np.rint(counts * square).astype(np.int64)
+
+
+def limit(width: int, bits: int) -> float:
+    """The rate-distortion bound on the share of information that any code keeps."""
+    return 1 - 4 ** (-bits / width)
+
+
+@cache
+def _measured() -> dict[int, dict[str, list[float]]]:
+    """Shares of `limit`, by bits and width. Written by benchmarks/detection_codes.py."""
+    text = Path(__file__).with_name("trellis.json").read_text()
+    return {int(bits): row for bits, row in json.loads(text).items()}
+
+
+@cache
+def _spread_masks(bits: int, width: int, digits: int) -> Array:
+    """A linear code, grown by the parity check that best parts the words that are nearest."""
+    words = np.arange(2**bits)
+    signs = 1 - 2.0 * (np.bitwise_count(words[1:, None] & words[1:]) & 1)
+    agreement, masks = np.zeros(len(signs)), []
+    for _ in range(digits * width):
+        best = np.argmin((signs @ np.exp(0.4 * (agreement - agreement.max()))).round(9))
+        agreement += signs[best]
+        masks.append(best + 1)
+    return np.pad(np.reshape(masks, (digits, width)), [(0, 0), (0, _to_power_of_two(width))])
+
+
+def _to_power_of_two(count: int) -> int:
+    return (1 << (count - 1).bit_length()) - count
+
+
+_VALUES = np.linspace(-16, 16, 401)
+
+
+def _normal(mean: Any, spread: float) -> Array:
+    density = np.exp(-0.5 * ((_VALUES - mean) / spread) ** 2)
+    return density / density.sum(axis=-1, keepdims=True)
+
+
+@cache
+def _shifted() -> Array:
+    return _normal(MEANS[:, None], 1).T.round(15)
+
+
+@cache
+def _channels(levels: tuple[int, ...], scale: float) -> tuple[Array, Array, Array]:
+    """By sharpness: the rate at each of `_VALUES`, and a score's moments at each of `MEANS`."""
+    scores = np.array(levels)
+    distances = (np.clip(_VALUES, -128 * scale, 128 * scale)[:, None] - scores * scale) ** 2
+    odds = -np.geomspace(0.02, 100, 40)[:, None, None] * (distances - distances.min(1)[:, None])
+    chances = np.exp(np.maximum(odds, -50))
+    chances /= chances.sum(axis=2, keepdims=True)
+    rates = np.sum(chances * np.log(chances * len(levels)), axis=2)
+    return rates, chances @ scores @ _shifted(), chances @ scores**2 @ _shifted()
+
+
+@kernel
+def _decode(
+    table: Array, ends: Array, tags: Array, payloads: Array, flips: Array, scores: Array
+) -> None:
+    width, window = len(ends), min(ends[-1], WINDOW)
+    for row in range(len(tags)):
+        payload, turn = payloads[row], first_place(tags[row], width)
+        fill_flips(tags[row], width, flips)
+        for place in range(width):
+            known = min(ends[place], window)
+            state = get_bits(payload, ends[place] - known, known) << window - known
+            j = place - turn if place >= turn else place - turn + width
+            scores[row, j] = flips[j] * table[(place << window & len(table) - 1) + state]

@@ -1,0 +1,90 @@
+"""A trellis code: the payload whose codeword is nearest to the values, by Viterbi's algorithm.
+
+The codeword's entry at each place is read from a table, by a window of up to 8 of the payload's
+bits that slides along it. A payload of up to 8 bits is one window: an ordinary codebook.
+"""
+
+from fewbits.device import Buffer, Constants
+from fewbits.device.coins import coin
+from fewbits.device.payload import put_bits
+from fewbits.device.projection import project
+
+WINDOW = 8
+FLIPS = 1  # the purpose of the coins
+CHOICES_A_WORD = 30
+UNREACHED = 1 << 29
+
+
+def window_end(place: int, width: int, bits: int) -> int:
+    """How many of the payload's bits have been read at this place."""
+    if bits <= WINDOW:
+        return bits
+    return min(bits, 3 + ((place + 1) * bits + width - 1) // width)
+
+
+def first_place(tag: int, width: int) -> int:
+    """The place in the codeword of the first value. The rest follow, going round."""
+    return (tag >> 31) * width >> 32
+
+
+def fill_flips(tag: int, width: int, flips: Buffer) -> None:
+    """A sign for each value, drawn by the device. They make its scores fair and uncorrelated."""
+    for start in range(0, width, 63):
+        drawn = coin(tag, FLIPS, start // 63)
+        for j in range(min(63, width - start)):
+            flips[start + j] = 1 - 2 * (drawn >> j & 1)
+
+
+def take_bit(half: int, count: int, cost: Buffer, best: Buffer, choices: Buffer) -> None:
+    """Slide every window by a bit, and note for each the better value of the bit that left."""
+    for s in range(half):
+        even, odd = cost[2 * s], cost[2 * s + 1]
+        best[s] = min(even, odd)
+        choices[s] = choices[s] & (1 << count) - 1 | (odd < even) << count
+    for s in range(half):
+        cost[s] = best[s]
+    for s in range(half):
+        cost[half + s] = best[s]
+
+
+def write_trellis(
+    constants: Constants, tag: int, values: Buffer, work: Buffer, out: Buffer
+) -> None:
+    width, bits, step, table = constants[6], constants[7], constants[8], constants[9]
+    flips, cost, best = work[1], work[2], work[3]
+    window = min(bits, WINDOW)
+    states = 1 << window
+    half, turn = states >> 1, first_place(tag, width)
+    fill_flips(tag, width, flips)
+    read = bits if bits <= WINDOW else 0
+    for s in range(states):
+        cost[s] = UNREACHED if s and not read else 0
+    for place in range(width):
+        while read < window_end(place, width, bits):
+            take_bit(half, read % CHOICES_A_WORD, cost, best, work[4 + read // CHOICES_A_WORD])
+            read += 1
+        j = place - turn if place >= turn else place - turn + width
+        twice = 2 * min(max(values[j] * flips[j] // step, -128), 127) + 1
+        row = place * states & len(table) - 1 & 0xFFFFFF  # the last mask only helps the compiler
+        for s in range(states):
+            entry = table[row + s]
+            cost[s] += entry * (entry - twice)
+    least = UNREACHED
+    for s in range(states):
+        least = min(least, cost[s])
+    state = 0
+    while cost[state] != least:
+        state += 1
+    put_bits(out, bits - window, window, state)
+    for read in range(bits - 1, window - 1, -1):
+        state &= half - 1
+        left = work[4 + read // CHOICES_A_WORD][state] >> read % CHOICES_A_WORD & 1
+        put_bits(out, read - window, 1, left)
+        state = 2 * state + left
+
+
+def encode_trellis(
+    constants: Constants, tag: int, readings: Buffer, work: Buffer, out: Buffer
+) -> None:
+    project(constants, tag, readings, work)
+    write_trellis(constants, tag, work[0], work, out)
