@@ -1,0 +1,1 @@
+"""Planning, simulation and replay: what to expect before a fleet is deployed."""

@@ -1,0 +1,43 @@
+"""The examples in the README, the manual and the docstrings run, and links lead somewhere."""
+
+import doctest
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+import fewbits as fb
+from fewbits.cli import main
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+@each_page
+def test_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    namespace = {"__name__": "example"}
+    blocks = re.findall(r"^```(python|console)\n(.*?)^```", page.read_text("utf-8"), re.S | re.M)
+    for language, code in blocks:
+        if language == "python":
+            exec(compile(code, page.name, "exec"), namespace)
+            continue
+        for line in re.findall(r"^\$ fewbits (.*)", code.replace("\\\n", " "), re.M):
+            with pytest.raises(SystemExit) as stop:
+                main(shlex.split(line, comments=True))
+            assert stop.value.code in (0, 3), line  # done, or an alarm
+
+
+@each_page
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:)([^)#\s]+)", page.read_text("utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("name", [n for n in fb.__all__ if ">>>" in (getattr(fb, n).__doc__ or "")])
+def test_docstring_examples(name):
+    runner = doctest.DocTestRunner()
+    for example in doctest.DocTestFinder(recurse=False).find(getattr(fb, name)):
+        assert runner.run(example).failed == 0
