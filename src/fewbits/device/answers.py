@@ -35,20 +35,26 @@ def arc_from_end(halves: Buffer, events: int) -> Buffer:
     return root + root * root * root // (events << 14)
 
 
-def answer_to(kind: int, a: int, b: int, count: Buffer, events: int, span: int) -> Buffer:
-    """A number whose lowest bits are the answer. `span` is the arc from 0 to `events`."""
+def arc_of(count: Buffer, events: int, span: int) -> Buffer:
+    """`span` is the whole arc, from 0 to `events`."""
     upper = 2 * count > events
-    near = count + upper * (events - 2 * count)
+    arc = arc_from_end(2 * (count + upper * (events - 2 * count)), events)
+    return arc + upper * (span - 2 * arc)
+
+
+def answer_to(kind: int, a: int, b: int, count: Buffer, events: int, span: int) -> Buffer:
+    """A number whose lowest bits are the answer."""
     if kind == ASK_WAVE:  # a is the width of a step, and b its phase
-        arc = arc_from_end(2 * near, events)
-        return (arc + upper * (span - 2 * arc) + b) // a
+        return (arc_of(count, events, span) + b) // a
     if kind == ASK_GRAY:  # Definition A.1: g_a(count / events)
-        return (count << a) // events + 1 >> 1
+        return ((count << a) // events + 1) >> 1
     if kind == ASK_SOME:
         return 1 * (count > 0)
     if kind == ASK_NOT_ALL:
         return 1 * (count < events)
     # Equation 8, with C_I = a and r = b. The nearer end's count lies in the interval I_{i+1}.
+    upper = 2 * count > events
+    near = count + upper * (events - 2 * count)
     i = whole_root(near // a)
     i = i - (i >= b) * (i + 1 - b)
     if kind == ASK_EVEN_I:
@@ -74,7 +80,7 @@ def encode_answers(
     work: Buffer,
     out: Buffer,
 ) -> None:
-    layout, slots, width, span, schedule, questions = constants
+    layout, slots, width, span, schedule, questions, known, known_counts = constants
     if not is_asker(layout, tag):
         return
     events, held, lots = layout[1], work[0], 0
@@ -82,7 +88,10 @@ def encode_answers(
     thin_slots(tag, events, total, slots + 1, held, work[1])
     for slot in range(slots):
         lots = next_lots(tag, slot, lots)
-        at = 3 * schedule[lots & 255]
-        kind, a, b = questions[at], questions[at + 1], questions[at + 2]
-        value = answer_to(kind, a, b, held[slot], events, span)
+        row = schedule[lots & 255]
+        if held[slot] < known_counts:  # a batch looks these up; a device has no room for that
+            value = known[row * known_counts + held[slot]]
+        else:
+            kind, a, b = questions[3 * row], questions[3 * row + 1], questions[3 * row + 2]
+            value = answer_to(kind, a, b, held[slot], events, span)
         put_bits(out, slot * width, width, value & (1 << width) - 1)

@@ -19,14 +19,14 @@ def first_group(layout: Buffer, tag: int) -> int:
     return tag % layout[5]
 
 
-def slot_of(layout: Buffer, first: int, category: int) -> tuple[int, int]:
-    """How far along the run a category's group is, and the category's place in that group."""
-    group, place = category, 0
-    if layout[2] > 1:
-        position = category * layout[3] % layout[0]
-        group = position // layout[2]
-        place = position - group * layout[2]
-    return group - first + layout[4] * (group < first), place
+def slot_of(layout: Buffer, first: int, slots: int, category: int) -> tuple[int, int]:
+    """How far along the run a category's group is (`slots` if off it), and its place there."""
+    block = layout[2]
+    if block == 1:
+        return min(category - first + layout[4] * (category < first), slots), 0
+    along = category * layout[3] % layout[0] - first * block
+    along += layout[4] * block * (along < 0)
+    return (along // block, along % block) if along < slots * block else (slots, 0)
 
 
 def count_slots(
@@ -36,7 +36,7 @@ def count_slots(
     for slot in range(slots + 1):
         held[slot] = 0
     for entry in range(len(index)):
-        held[min(slot_of(layout, first, index[entry])[0], slots)] += count[entry]
+        held[slot_of(layout, first, slots, index[entry])[0]] += count[entry]
 
 
 def thin_slots(tag: int, events: int, total: int, leaves: int, held: Buffer, tree: Buffer) -> None:

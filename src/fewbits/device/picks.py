@@ -30,7 +30,7 @@ def encode_picks(
         ranks[slot] = coin(tag, PICK_COIN, slot) % held[slot] if held[slot] > 1 else 0
     thin_slots(tag, layout[1], total, slots + 1, held, work[1])
     for entry in range(len(index)):
-        slot, place = slot_of(layout, first, index[entry])
+        slot, place = slot_of(layout, first, slots, index[entry])
         if slot < slots and held[slot] > 0:
             if 0 <= ranks[slot] < count[entry]:
                 put_bits(out, slot * width, width, place + 1)

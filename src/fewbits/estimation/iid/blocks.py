@@ -95,9 +95,10 @@ class Blocks(Asking):
     def positions(self, step: int = 1) -> Array:
         return np.arange(0, self.size, step) * self.stride % self.size
 
-    def stages(self) -> tuple[Stage, ...]:
+    def stages_knowing(self, counts: int) -> tuple[Stage, ...]:
         constants = (self.layout, self.pick_slots, self.block.bit_length())
-        return (*super().stages(), Stage(encode_picks, constants, 3, 2 * self.pick_slots + 2))
+        picks = Stage(encode_picks, constants, 3, 2 * self.pick_slots + 2)
+        return (*super().stages_knowing(counts), picks)
 
     def sums(self, tags: Array, payloads: Array) -> Sums:
         picks = np.zeros((self.rates, self.block + 1), np.int64)

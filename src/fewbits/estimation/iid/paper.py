@@ -14,6 +14,7 @@ from fewbits.estimation.iid.likelihood import most_likely
 from fewbits.estimation.iid.questions import Questions, log_chances
 
 RARE = 3  # expected events, beyond which R₄ is too flat to invert
+NEAR = 8  # steps of the grid: 2 standard deviations
 BISECTIONS = 30
 
 
@@ -61,7 +62,7 @@ def refine(questions: Questions, answers: Array, crude: Array) -> Array:
     m, kinds, rows = questions.events, _kinds(questions).tolist(), np.arange(len(crude))
     means = answers[..., 1] / np.maximum(answers.sum(2), 1)
     pair = np.array([kinds.index(ASK_EVEN_I), kinds.index(ASK_EVEN_J)])
-    angle = questions.angle(crude, 1 - crude)
+    angle = _sharpen(questions, pair, means[:, pair], questions.angle(crude, 1 - crude))
     steeper = pair[np.abs(questions.law(angle).slope[:, pair, 1]).argmax(1)]
     inverted = _invert(questions, steeper, means[rows, steeper], angle)
     none, every = (1 - means[:, kinds.index(kind)] for kind in (ASK_SOME, ASK_NOT_ALL))
@@ -69,6 +70,19 @@ def refine(questions: Questions, answers: Array, crude: Array) -> Array:
     rare = (m * crude < RARE) & (crude <= 0.5) & ((none > 0) | (m == 1))
     common = (m * (1 - crude) < RARE) & (crude > 0.5) & ((every > 0) | (m == 1))
     return np.select([rare, common], [1 - none ** (1 / m), every ** (1 / m)], inverted)
+
+
+def _sharpen(questions: Questions, pair: Array, means: Array, angle: Array) -> Array:
+    """The grid's angle near this one at which R₂ and R₃ are closest to their means.
+
+    The Gray bits can miss by 1.4 standard deviations. The paper's huge C_I makes that harmless,
+    but with ours it could put the rate on the wrong slope of either function.
+    """
+    grid = questions.grid
+    near = np.clip(np.searchsorted(grid, angle)[:, None] + np.arange(-NEAR, NEAR), 0, len(grid) - 1)
+    chances = np.exp(log_chances(questions)[2 * pair + 1]).T
+    misfit = np.square(chances[near] - means[:, None]).sum(2)
+    return grid[near[np.arange(len(angle)), misfit.argmin(1)]]
 
 
 def _invert(questions: Questions, question: Array, mean: Array, angle: Array) -> Array:

@@ -19,6 +19,7 @@ from fewbits.estimation.protocol import Fit, HistogramProtocol
 
 MOST_IID_EVENTS = 1_000_000
 MOST_GROUPS = 2**16  # the tally has up to 60 sums for each
+KNOWN_COUNTS = 1024
 FEWEST_ANSWERS = 300  # on a rate; at half of this, the wrong peak begins to win
 
 
@@ -89,8 +90,16 @@ class Asking(HistogramProtocol):
         return np.repeat(np.arange(len(self.table)), [row[3] for row in self.table])
 
     def stages(self) -> tuple[Stage, ...]:
+        return self.stages_knowing(0)
+
+    def batch_stages(self) -> tuple[Stage, ...]:
+        return self.stages_knowing(min(self.events + 1, KNOWN_COUNTS))
+
+    def stages_knowing(self, counts: int) -> tuple[Stage, ...]:
+        """With a table of the answers for counts below that."""
         table, span = np.array(self.table)[:, :3].ravel(), self.questions.span
-        constants = (self.layout, self.slots, self.width, span, self.schedule, table)
+        known = self.questions.answers(np.arange(counts)).T.flatten(), counts
+        constants = (self.layout, self.slots, self.width, span, self.schedule, table, *known)
         return (Stage(encode_answers, constants, 2, 2 * self.slots + 2),)
 
     def valid(self, tags: Array, payloads: Array) -> Array:

@@ -11,12 +11,13 @@ import numpy as np
 
 from fewbits.core.arrays import Array
 from fewbits.core.compiled import blocks
-from fewbits.device.answers import answer_to, arc_from_end
+from fewbits.device.answers import ASK_WAVE, answer_to, arc_from_end, arc_of
 
 LOTS = 256  # the weights of a table's questions sum to this
 GRID_STEP = 0.25
 STRETCH = 16  # angles this close share one range of counts
 REACH = 12  # a count further than this from its angle has a chance below 10⁻¹⁵
+LUMPS = 600  # in a range of counts: about 15 to a standard deviation
 EDGE = 1e-5  # angles keep this far from the ends, where the information is infinite
 LEAST_CHANCE = 1e-14
 
@@ -72,14 +73,19 @@ class Questions:
 
     def answers(self, counts: Array) -> Array:
         """At [count, question], by the devices' own arithmetic."""
-        columns = [answer_to(*row[:3], counts, self.events, self.span) for row in self.table]
+        arc = arc_of(counts, self.events, self.span)  # once, for all the waves
+        columns = [
+            (arc + b) // a if kind == ASK_WAVE else answer_to(kind, a, b, counts, self.events, 0)
+            for kind, a, b, _ in self.table
+        ]
         return np.stack(columns, 1) & (1 << self.width) - 1
 
-    def law(self, angles: Array) -> Law:
+    def law(self, angles: Array, rough: bool = False) -> Law:
+        """A `rough` one lumps neighbouring counts where there are thousands, and is 0.1% off."""
         law = np.empty((3, len(angles), len(self.table) << self.width))
         stretches = (angles // STRETCH).astype(np.int64)
         for stretch in set(stretches.tolist()):
-            counts, log_ways, runs, cells = _stretch(self, stretch)
+            counts, log_ways, runs, cells = _stretch(self, stretch, rough)
             rows, others = np.flatnonzero(stretches == stretch), self.events - counts
             for part in blocks(slice(0, len(rows)), 2**16 // len(counts)):
                 p, q = self.rate(angles[rows[part], None])
@@ -99,14 +105,14 @@ class Questions:
         known = _efficiencies(self)
         if len(wanted := np.flatnonzero(np.bincount(nearest[np.isnan(known[nearest])]))):
             p, q = self.rate(self.grid[wanted])
-            known[wanted] = self.law(self.grid[wanted]).information @ self.weights * p * q
+            known[wanted] = self.law(self.grid[wanted], True).information @ self.weights * p * q
         return known[nearest] / np.maximum(rates * (1 - rates), 1e-30)
 
 
 @lru_cache(8)
 def log_chances(questions: Questions) -> Array:
     """At [question and answer, angle of the grid]."""
-    return np.log(questions.law(questions.grid).chance).reshape(len(questions.grid), -1).T
+    return np.log(questions.law(questions.grid, True).chance).reshape(len(questions.grid), -1).T
 
 
 @lru_cache(32)
@@ -115,8 +121,8 @@ def _efficiencies(questions: Questions) -> Array:
     return np.full(len(questions.grid), np.nan)
 
 
-@lru_cache(256)
-def _stretch(questions: Questions, stretch: int) -> tuple[Array, Array, Array, Array]:
+@lru_cache(48)
+def _stretch(questions: Questions, stretch: int, rough: bool) -> tuple[Array, Array, Array, Array]:
     """The counts in reach, their log C(m, z) up to a constant, and runs with the same answers."""
     ends = np.array([STRETCH * stretch - REACH, STRETCH * (stretch + 1) + REACH])
     low, high = questions.events * questions.rate(np.clip(ends, 0, questions.top))[0]
@@ -124,8 +130,14 @@ def _stretch(questions: Questions, stretch: int) -> tuple[Array, Array, Array, A
     ratios = (questions.events - counts[:-1]) / counts[1:]
     log_ways = np.concatenate([[0], np.cumsum(np.log(ratios))])
     answers = questions.answers(counts)
-    runs = np.flatnonzero(np.diff(answers, axis=0, prepend=-1).any(1))
-    cells = answers[runs, :, None] == np.arange(1 << questions.width)
+    if rough and (lump := len(counts) // LUMPS | 1) > 1:
+        runs = np.arange(len(counts) // lump)
+        lumps = answers[: len(runs) * lump].reshape(len(runs), lump, -1)
+        cells = np.stack([(lumps == value).mean(1) for value in range(1 << questions.width)], 2)
+        counts, log_ways = counts[runs * lump + lump // 2], log_ways[runs * lump + lump // 2]
+    else:
+        runs = np.flatnonzero(np.diff(answers, axis=0, prepend=-1).any(1))
+        cells = answers[runs, :, None] == np.arange(1 << questions.width)
     return counts.astype(float), log_ways, runs, cells.reshape(len(runs), -1).astype(float)
 
 
