@@ -108,7 +108,10 @@ class Tally:
 
     def save(self, path: documents.PathLike) -> None:
         """Write the tally, with its spec, for `fewbits.load_tally`."""
-        fields = {
+        documents.write(path, documents.sealed("tally", self.fields()))
+
+    def fields(self) -> documents.Document:
+        return {
             "spec": self.spec.document,
             "devices": self.devices,
             "repeats": self.repeats,
@@ -116,7 +119,6 @@ class Tally:
             "sketch": self.sketch.tolist(),
             "sums": {name: values.ravel().tolist() for name, values in self.sums.items()},
         }
-        documents.write(path, documents.sealed("tally", fields))
 
     @classmethod
     def from_document(cls, spec: Spec[Any], document: documents.Document) -> Tally:

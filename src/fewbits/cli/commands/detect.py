@@ -1,0 +1,70 @@
+from typing import Annotated, Any
+
+import typer
+
+from fewbits.cli import exits
+from fewbits.cli import reading as read
+from fewbits.cli.render import AsJson
+from fewbits.core.errors import InputError
+from fewbits.core.limits import probability
+from fewbits.core.results import INSUFFICIENT, SHIFT
+
+CHECKED = {SHIFT: exits.ALARM, INSUFFICIENT: exits.INSUFFICIENT_DATA}
+
+
+@read.with_flags(*read.MESSAGES, *read.TEXT, *read.SIZE)
+def command(
+    spec_file: read.SpecFile,
+    messages: read.MessageFiles,
+    reference: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="MESSAGES",
+            help="Another round or group to compare with, in place of the baseline. "
+            "For several files, repeat the flag or quote a glob.",
+        ),
+    ] = None,
+    reference_round: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME", help="The reference's round, in --reference or else in MESSAGES."
+        ),
+    ] = None,
+    alpha: Annotated[float, typer.Option(metavar="P", help="The chance of a false alarm.")] = 0.05,
+    tolerance: Annotated[
+        float,
+        typer.Option(
+            min=0,
+            metavar="SIZE",
+            help="The largest shift that does not matter: in noise standard deviations or, for a "
+            "histogram, in any one share.",
+        ),
+    ] = 0.0,
+    check: Annotated[
+        bool, typer.Option("--check", help="Exit with 3 on a shift, and 4 on insufficient data.")
+    ] = False,
+    as_json: AsJson = False,
+    **reading: Any,
+) -> None:
+    """Test whether the fleet's readings, or its histogram, have shifted."""
+    import fewbits as fb
+    from fewbits import tables
+
+    probability("--alpha", alpha)
+    spec = fb.load(spec_file)
+    compared = reference or reference_round
+    if spec.kind == "histogram" and not compared:
+        raise InputError("to test a histogram for a change, give another round as --reference")
+    inputs, before = {}, None
+    with read.progress() as bar:
+        tally, inputs["input"] = tables.read_tally(spec, messages, progress=bar, **reading)
+        if compared:
+            # The window that picks this round would leave nothing of another.
+            same = {k: v for k, v in reading.items() if k not in ("round", "since", "until")}
+            before, inputs["reference_input"] = tables.read_tally(
+                spec, reference or messages, progress=bar, round=reference_round, **same
+            )
+    result = tally.test(before, alpha, tolerance)
+    read.show_read(result, inputs, as_json)
+    if check:
+        raise typer.Exit(CHECKED.get(result.verdict, 0))

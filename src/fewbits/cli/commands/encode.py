@@ -1,0 +1,44 @@
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from fewbits.cli import reading as read
+from fewbits.cli.render import AsJson
+from fewbits.core.results import device_fact
+
+
+@read.with_flags(*read.EVENTS, *read.TEXT, *read.SIZE)
+def command(
+    spec_file: read.SpecFile,
+    data: read.Files,
+    output: Annotated[
+        Path,
+        typer.Option(
+            "--output", "-o", metavar="MESSAGES", help="A .csv, .csv.gz, .jsonl or .parquet file."
+        ),
+    ],
+    as_json: AsJson = False,
+    **reading: Any,
+) -> None:
+    """Write the messages that devices with these events or readings would send."""
+    import fewbits as fb
+    from fewbits import tables
+
+    spec = fb.load(spec_file)
+    read.keep_inputs(output, spec_file, *data)
+    with read.progress() as bar:
+        done = tables.encode_files(spec, data, output, progress=bar, **reading)
+    set_aside = {"abstained": done.abstained} if done.abstained else {}
+    facts = {
+        "devices": device_fact(done.devices, set_aside),
+        "protocol": f"{spec.protocol}, {spec.bits} bits",
+    }
+    fields = {
+        "output": str(output),
+        "devices": done.devices,
+        "skipped": done.abstained,
+        "set_aside": set_aside,
+        "spec": spec.fingerprint,
+    }
+    read.show_facts(f"Wrote {output}", facts, fields if as_json else None, {"input": done.notes})

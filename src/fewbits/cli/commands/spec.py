@@ -1,0 +1,207 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from fewbits.cli import reading as read
+from fewbits.cli.render import AsJson
+from fewbits.core.errors import InputError
+from fewbits.core.limits import MOST_BITS
+
+if TYPE_CHECKING:
+    from fewbits.core.spec import Spec
+    from fewbits.tables.notes import Notes
+
+command = typer.Typer(
+    help="Make a spec: all that devices and the server must agree on.", rich_markup_mode=None
+)
+
+MOST_DEVICES = 200_000  # of a pilot or a baseline; a larger file is sampled
+
+Bits = Annotated[
+    int, typer.Option(min=1, max=MOST_BITS, metavar="N", help="The budget of one message.")
+]
+Output = Annotated[Path, typer.Option("--output", "-o", metavar="SPEC", help="The file to write.")]
+Protocol = Annotated[str, typer.Option(metavar="NAME", help="A protocol, or auto for the best.")]
+Seed = Annotated[
+    int | None, typer.Option(metavar="N", help="Of all randomness.  [default: a fresh one]")
+]
+
+
+@command.command()
+@read.with_flags(*read.EVENTS, *read.TEXT, *read.SIZE)
+def histogram(
+    bits: Bits,
+    output: Output,
+    data: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[EVENTS]...", help="Events that give the categories and the pilot."
+        ),
+    ] = None,
+    categories: Annotated[
+        str | None,
+        typer.Option(
+            metavar="N|A,B,C|@FILE", help="Their number, their names, or a file with a name a line."
+        ),
+    ] = None,
+    pilot: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="An earlier round's saved tally, or its estimate saved as .json."
+        ),
+    ] = None,
+    no_pilot: Annotated[
+        bool, typer.Option("--no-pilot", help="Take only the categories from EVENTS.")
+    ] = False,
+    protocol: Protocol = "auto",
+    weight: Annotated[
+        str, typer.Option(metavar="device|event", help="What counts once.")
+    ] = "device",
+    model: Annotated[
+        str | None,
+        typer.Option(metavar="iid", help="Declare that all devices draw from one distribution."),
+    ] = None,
+    events: Annotated[
+        int | None, typer.Option(metavar="M", help="Events a device: a hint, unless --model iid.")
+    ] = None,
+    seed: Seed = None,
+    as_json: AsJson = False,
+    **reading: Any,
+) -> None:
+    """A spec for estimating a histogram."""
+    import fewbits as fb
+    from fewbits import tables
+    from fewbits.tables import design
+
+    if pilot and no_pilot:
+        raise InputError("give --pilot or --no-pilot, not both")
+    read.keep_inputs(output, pilot, *data or ())
+    names: Any = design.count_or_names(categories, reading.get("encoding")) if categories else None
+    known, source, inputs = None, "none", {}
+    if pilot:
+        known = design.read_estimate(pilot)
+        names, source = (
+            names or known.tally.spec.names or known.tally.spec.size,
+            f"the estimate in {pilot}",
+        )
+    if data:
+        with read.progress() as bar:
+            labels = names and design.category_labels(names)
+            found = tables.read_events(
+                data, labels, most_devices=MOST_DEVICES, progress=bar, **reading
+            )
+        names, inputs["input"] = names or found.categories, found.notes
+        if not (pilot or no_pilot):
+            known, source = found.counts, f"{len(found.devices):,} devices"
+    if names is None:
+        raise InputError("give a file of events, --categories or --pilot")
+    spec = fb.histogram(
+        names,
+        bits=bits,
+        protocol=protocol,
+        pilot=known,
+        weight=weight,
+        model=model,
+        events=events,
+        seed=seed,
+    )
+    _save(spec, output, "categories", {"weight": weight, "pilot": source}, inputs, as_json)
+
+
+@command.command()
+@read.with_flags("device", "ignore", *read.TEXT, *read.SIZE)
+def detector(
+    bits: Bits,
+    output: Output,
+    baseline: Annotated[
+        list[str] | None, typer.Argument(metavar="[BASELINE]...", help="Normal readings.")
+    ] = None,
+    features: Annotated[
+        str | None,
+        typer.Option(
+            metavar="N|A,B,C:F|@FILE",
+            help="The baseline's columns to use. With no baseline, their number or their names.",
+        ),
+    ] = None,
+    scaling: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="TABLE", help="In place of a baseline: the columns feature, centre, scale."
+        ),
+    ] = None,
+    protocol: Protocol = "auto",
+    model: Annotated[
+        str | None,
+        typer.Option(metavar="gaussian", help="Declare normal readings independent and Gaussian."),
+    ] = None,
+    coins: Annotated[
+        str,
+        typer.Option(metavar="public|private", help="Private sees every shift, whatever the seed."),
+    ] = "public",
+    seed: Seed = None,
+    as_json: AsJson = False,
+    **reading: Any,
+) -> None:
+    """A spec for detecting a shift in readings."""
+    import fewbits as fb
+    from fewbits import tables
+    from fewbits.tables import design
+
+    if baseline and (scaling or model):
+        raise InputError("a baseline takes the place of --model and --scaling: give it or them")
+    read.keep_inputs(output, scaling, *baseline or ())
+    names: Any = design.count_or_names(features, reading.get("encoding")) if features else None
+    given: dict[str, Any] = {}
+    inputs, compared = {}, "the Gaussian model" if model else "none, so `detect` needs --reference"
+    if baseline:
+        with read.progress() as bar:
+            columns = names if features and features.startswith("@") else features
+            found = tables.read_readings(
+                baseline, most_devices=MOST_DEVICES, features=columns, progress=bar, **reading
+            )
+        names, given["baseline"], inputs["input"] = found.features, found.values, found.notes
+        compared = design.completeness(found)
+    elif scaling:
+        labels = list(map(str, range(names))) if isinstance(names, int) else names
+        labels, given["centre"], given["scale"] = design.read_scaling(
+            scaling, labels, tables.Options(**reading)
+        )
+        names = names or labels
+    if names is None:
+        raise InputError("give a baseline file, --features or --scaling")
+    spec = fb.detector(
+        names, bits=bits, protocol=protocol, model=model, coins=coins, seed=seed, **given
+    )
+    _save(spec, output, "features", {"baseline": compared}, inputs, as_json)
+
+
+def _save(
+    spec: "Spec[Any]",
+    output: Path,
+    what: str,
+    about: dict[str, str],
+    inputs: dict[str, "Notes"],
+    as_json: bool,
+) -> None:
+    from fewbits.tables.notes import some
+
+    spec.save(output)
+    facts = {
+        what: f"{spec.size:,}" + (f": {some(spec.names)}" if spec.names else ""),
+        "protocol": f"{spec.protocol}, {spec.bits} bits",
+        **about,
+        "seed": str(spec.seed),
+    }
+    fields = {
+        "output": str(output),
+        "spec": spec.fingerprint,
+        "kind": spec.kind,
+        "protocol": spec.protocol,
+        "bits": spec.bits,
+        "seed": spec.seed,
+        **about,
+        what: spec.names or spec.size,
+    }
+    title = f"Wrote {output}: {spec.kind} spec {spec.fingerprint}"
+    read.show_facts(title, facts, fields if as_json else None, inputs)

@@ -1,0 +1,153 @@
+"""The flags that say how to read files, shared by every command that reads a table.
+
+@with_flags(*EVENTS, *TEXT)
+def command(data: Files, **reading: Any) -> None:
+    with progress() as bar:
+        events = tables.read_events(data, progress=bar, **reading)
+"""
+
+import inspect
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+
+import typer
+
+from fewbits.cli.render import print_facts, print_json
+from fewbits.core.errors import InputError
+from fewbits.core.results import ROWS_SHOWN, Result
+
+if TYPE_CHECKING:
+    from fewbits.tables.notes import Notes
+
+Command = TypeVar("Command", bound=Callable[..., None])
+QUIET_SECONDS = 1.0
+
+SpecFile = Annotated[Path, typer.Argument(metavar="SPEC", help="A file from `fewbits spec`.")]
+Files = Annotated[
+    list[str],
+    typer.Argument(metavar="DATA...", help="Files, globs or folders; - is standard input."),
+]
+MessageFiles = Annotated[
+    list[str],
+    typer.Argument(
+        metavar="MESSAGES...",
+        help="One round's message files, network server exports or saved tallies.",
+    ),
+]
+
+# Each is a field of `fewbits.tables.Options`: its type, its placeholder and its help.
+FLAGS: dict[str, tuple[type, str, str]] = {
+    "device": (str, "COLUMN", "The column of device ids, or none to number the rows."),
+    "category": (str, "COLUMN", "The column of events' categories."),
+    "count": (str, "COLUMN", "The column that says how many events a row stands for."),
+    "features": (str, "A,B,C:F", "The columns of readings, or of counts in a wide table."),
+    "ignore": (str, "A,B,C:F", "Columns to leave out."),
+    "group": (str, "COLUMN", "The column that tells groups of readings apart."),
+    "port": (int, "N", "Keep only messages on this LoRaWAN port."),
+    "round": (str, "NAME", "Keep only this round: a value of the round column, or a UTC day."),
+    "since": (str, "TIME", "Keep only messages from this ISO 8601 time on."),
+    "until": (str, "TIME", "Keep only messages before this time."),
+    "header_row": (int, "N", "The row of column names, from 1; 0 if there is none."),
+    "separator": (str, "CHAR", "What separates cells: a character, tab or space."),
+    "decimal": (str, "CHAR", "The decimal mark: . or ,"),
+    "encoding": (str, "NAME", "The encoding of text that is not Unicode, such as cp1252."),
+    "sheet": (str, "NAME", "The sheet of a workbook."),
+    "memory": (int, "MIB", "Rows to hold before spilling to disk.  [default: 256]"),
+    "scheduler": (str, "ADDRESS|local", "Run on a Dask cluster."),
+}
+EVENTS = ("device", "category", "count", "features", "ignore")
+READINGS = ("device", "features", "ignore")
+MESSAGES = ("device", "ignore", "port", "round", "since", "until")
+TEXT = ("header_row", "separator", "decimal", "encoding", "sheet")
+SIZE = ("memory", "scheduler")
+
+
+def with_flags(*names: str) -> Callable[[Command], Command]:
+    """Decorator: give a command these flags. Those that the user gave arrive in its `**reading`."""
+
+    def flag(name: str) -> inspect.Parameter:
+        kind, metavar, text = FLAGS[name]
+        option = typer.Option(f"--{name.replace('_', '-')}", metavar=metavar, help=text)
+        annotation = Annotated[kind | None, option]  # type: ignore[valid-type]
+        return inspect.Parameter(
+            name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
+        )
+
+    def decorate(command: Any) -> Any:
+        def wrapper(**given: Any) -> None:
+            command(**{k: v for k, v in given.items() if k not in names or v is not None})
+
+        *own, _ = inspect.signature(command).parameters.values()
+        parameters = [*own, *map(flag, dict.fromkeys(names))]
+        wrapper.__name__, wrapper.__doc__ = command.__name__, command.__doc__
+        wrapper.__annotations__ = {each.name: each.annotation for each in parameters}
+        wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        return wrapper
+
+    return decorate
+
+
+@contextmanager
+def progress() -> Iterator[Callable[[str, float], None]]:
+    """A callback that draws a bar on stderr, if that is a terminal and the work turns out long."""
+    start = time.monotonic()
+    bars: list[Any] = []
+    with ExitStack() as stack:
+
+        def report(stage: str, done: float) -> None:
+            if not bars and time.monotonic() - start >= QUIET_SECONDS and sys.stderr.isatty():
+                from rich.console import Console
+                from rich.progress import Progress
+
+                bar = stack.enter_context(Progress(console=Console(stderr=True), transient=True))
+                bars.extend([bar, bar.add_task(stage, total=1)])
+            if bars:
+                bars[0].update(bars[1], description=stage, completed=done)
+
+        yield report
+
+
+def show_read(
+    result: Result, inputs: Mapping[str, "Notes"], as_json: bool, rows: int = ROWS_SHOWN
+) -> None:
+    """A result, and how its files were read. The first of `inputs` is the main one."""
+    show_facts(
+        result.title(),
+        result.facts(),
+        result.to_dict() if as_json else None,
+        inputs,
+        result.table(rows),
+    )
+
+
+def show_facts(
+    title: str,
+    facts: Mapping[str, str],
+    fields: Mapping[str, Any] | None,
+    inputs: Mapping[str, "Notes"],
+    table: Iterable[Mapping[str, str]] = (),
+) -> None:
+    """Print `fields` as JSON or, if they are None, the rest as text."""
+    if fields is not None:
+        return print_json({**fields, **{key: notes.to_dict() for key, notes in inputs.items()}})
+    facts = dict(facts)
+    for i, (key, notes) in enumerate(inputs.items()):
+        prefix = f"{key.removesuffix('_input')}, " if i else ""
+        facts |= {prefix + label: text for label, text in notes.facts().items()}
+    print_facts(title, facts, list(table))
+
+
+def keep_inputs(output: Path | None, *inputs: Any) -> None:
+    """Refuse an output that would replace one of the command's own inputs."""
+    from fewbits.tables.sources import expand
+
+    if output is not None and output.is_file() and (given := [path for path in inputs if path]):
+        for path in expand(given):
+            if path.is_file() and path.samefile(output):
+                raise InputError(
+                    f"{output} is also an input, which would be lost: choose another output"
+                )

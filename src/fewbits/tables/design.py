@@ -1,0 +1,91 @@
+"""What goes into a spec beside its data: names, an earlier estimate, centres and scales."""
+
+from collections.abc import Sequence
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from fewbits.core import documents, limits
+from fewbits.core.arrays import Array
+from fewbits.core.documents import PathLike
+from fewbits.core.errors import InputError
+from fewbits.estimation.estimate import Estimate
+from fewbits.estimation.spec import OTHER
+from fewbits.files import load_tally
+from fewbits.tables import names, numbers
+from fewbits.tables.cells import as_text
+from fewbits.tables.notes import plural, some
+from fewbits.tables.options import Options
+from fewbits.tables.readings import Readings
+from fewbits.tables.sources import open_data
+from fewbits.tables.table import readable
+from fewbits.tables.text import opened
+
+
+def count_or_names(text: str, encoding: str | None = None) -> int | list[str]:
+    """From a number, names between commas, or @ and a file with a name a line."""
+    if text.isdecimal():
+        return int(text)
+    if not text.startswith("@"):
+        return [name for part in text.split(",") if (name := part.strip())]
+    with readable(text[1:]), opened(Path(text[1:]), encoding) as (lines, _):
+        found = (name for line in lines if (name := line.strip()))
+        return list(islice(found, limits.MOST_CATEGORIES + 2))
+
+
+def category_labels(categories: int | Sequence[str]) -> tuple[str, ...]:
+    """The labels that a spec of these categories will have."""
+    size, given = limits.count_or_names("categories", categories, limits.MOST_CATEGORIES + 1)
+    return (
+        tuple(map(str, range(size))) if given is None else given + (OTHER,) * (given[-1] != OTHER)
+    )
+
+
+def save_estimate(path: PathLike, estimate: Estimate) -> None:
+    """The estimate's fields in the file of its tally, which a later pilot needs too."""
+    fields = {**estimate.tally.fields(), "estimate": estimate.to_dict()}
+    documents.write(path, documents.sealed("tally", fields))
+
+
+def read_estimate(path: PathLike) -> Estimate:
+    try:
+        return load_tally(path).estimate()
+    except InputError as error:
+        advice = "A pilot is a file from `fewbits tally` or `fewbits estimate -o FILE.json`"
+        raise InputError(f"{error}. {advice}") from None
+
+
+def completeness(baseline: Readings) -> str:
+    """For example: 280 devices; skipped 20 with a missing reading, most often wind."""
+    missing = ~np.isfinite(baseline.values)
+    lacking = int(missing.any(axis=1).sum())
+    worst = baseline.features[int(missing.sum(axis=0).argmax())]
+    skipped = f"; skipped {lacking:,} with a missing reading, most often {worst}"
+    return plural(len(missing) - lacking, "device") + skipped * bool(lacking)
+
+
+def read_scaling(
+    path: PathLike, features: Sequence[str] | None, options: Options
+) -> tuple[list[str], Array | None, Array | None]:
+    """The features, centres and scales in a table with a row a feature. Either may be absent."""
+    with open_data(path, options) as (table, *_):
+        roles = ("feature", "name"), ("centre", "center", "mean"), ("scale", "sd", "std")
+        name, centre, scale = (names.by_role(table, table.columns, [role]) for role in roles)
+        if name is None or not (centre or scale):
+            raise table.lacks("columns feature, and centre or scale")
+        spans = table.spans(len(table.columns))
+        frame = pl.concat(f for span in spans for f, _ in table.frames(table.columns, span))
+    listed = as_text(table, frame, name).fill_null("")
+    if (twice := listed.is_duplicated() | (listed == "")).any():
+        raise table.bad_cell(frame, name, twice, "is empty or repeated")
+    rows = {names.plain(label): i for i, label in enumerate(listed)}
+    rows |= {label: i for i, label in enumerate(listed)}
+    features = list(listed if features is None else features)
+    order = [rows.get(feature, rows.get(names.plain(feature), -1)) for feature in features]
+    if missing := [feature for feature, row in zip(features, order, strict=True) if row < 0]:
+        raise table.error(f"there is no row for {some(missing)}")
+    given = [column for column in (centre, scale) if column]
+    values = dict(zip(given, numbers.matrix(table, frame, given)[order].T, strict=True))
+    return features, values.get(centre or ""), values.get(scale or "")

@@ -1,0 +1,66 @@
+"""From files of events or readings to a file of messages, a partition at a time."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from fewbits.core.documents import PathLike
+from fewbits.core.errors import InputError
+from fewbits.core.spec import Spec
+from fewbits.tables.events import event_partitions
+from fewbits.tables.notes import Notes
+from fewbits.tables.options import Options
+from fewbits.tables.output import write_table
+from fewbits.tables.readings import reading_partitions
+from fewbits.tables.sources import Paths, open_data
+
+
+@dataclass
+class Encoded:
+    """How many devices sent a message, how many abstained, and how the files were read."""
+
+    devices: int
+    abstained: int
+    notes: Notes
+
+
+def encode_files(spec: Spec[Any], paths: Paths, output: PathLike, **options: Any) -> Encoded:
+    """Write the messages that the files' devices would send: device, payload (hex) and spec.
+
+    The messages do not depend on `memory` or `scheduler`; only their order does. See `Options`.
+    """
+    result, chosen = Encoded(0, 0, Notes()), Options(**options)
+    if chosen.group is not None:
+        raise InputError("a device sends one message, so encoding takes no group column")
+    partitions = event_partitions if spec.kind == "histogram" else reading_partitions
+    keeps_spaces = Path(output).suffix.lower() == ".parquet"
+
+    def frames(parts: Iterator[tuple[pl.DataFrame, int]]) -> Iterator[pl.DataFrame]:
+        for frame, abstained in parts:
+            ids = frame["device"]
+            if not keeps_spaces and len(padded := ids.filter(ids != ids.str.strip_chars())):
+                raise InputError(
+                    f"the id {padded[0]!r} has a space at one end, which a text file would not "
+                    "keep: write the messages to a .parquet file"
+                )
+            result.devices += frame.height
+            result.abstained += abstained
+            yield frame
+
+    with open_data(paths, chosen) as tables:
+        parts = partitions(tables, spec.labels, chosen, result.notes, partial(_encode, spec))
+        write_table(output, frames(parts))
+    return result
+
+
+def _encode(spec: Spec[Any], devices: pl.DataFrame, data: Any) -> tuple[pl.DataFrame, int]:
+    messages = spec.encode_batch(devices["device"], data)
+    digits = np.frombuffer(messages.payloads.tobytes().hex().encode(), f"S{2 * spec.length}")
+    payloads = pl.Series(digits, dtype=pl.Binary).cast(pl.String)
+    frame = pl.DataFrame({"device": messages.devices, "payload": payloads})
+    return frame.with_columns(spec=pl.lit(spec.fingerprint)), messages.skipped

@@ -1,0 +1,224 @@
+"""Files of events, long or wide, as a count matrix with a row a device."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+import polars as pl
+
+from fewbits.core import limits
+from fewbits.core.arrays import Array
+from fewbits.core.errors import InputError
+from fewbits.device.entry import MOST_EVENTS
+from fewbits.estimation.spec import OTHER
+from fewbits.tables import numbers, rows
+from fewbits.tables.cells import as_text
+from fewbits.tables.layout import Layout, events_layout
+from fewbits.tables.notes import Notes, plural
+from fewbits.tables.options import Options
+from fewbits.tables.partitions import by_device
+from fewbits.tables.rows import ID, PLACE, Counts, Frames, Source
+from fewbits.tables.sources import Paths, open_data
+from fewbits.tables.table import Table
+
+T = TypeVar("T")
+NO_CATEGORY, NO_COUNT = "with no category", "with no count"
+
+
+@dataclass(frozen=True)
+class Events:
+    """`counts` is a SciPy CSR array with a row for each of `devices`, in order of appearance."""
+
+    devices: pl.Series
+    categories: tuple[str, ...]
+    counts: Any
+    notes: Notes
+
+
+def read_events(
+    paths: Paths,
+    categories: Sequence[str] | None = None,
+    *,
+    most_devices: int | None = None,
+    **options: Any,
+) -> Events:
+    """Count each device's events.
+
+    Args:
+        categories: The columns of the result, such as a spec's `labels`. Other events are an error
+            unless the last is "(other)". By default, the files' own categories.
+        most_devices: Past this many, keep a sample of the devices, which depends on ids alone.
+        options: See `Options`.
+    """
+    from scipy import sparse
+
+    notes, chosen = Notes(), Options(**options)
+    with open_data(paths, chosen) as tables:
+        labels = tuple(categories or _found_categories(tables, chosen))
+        parts = event_partitions(tables, labels, chosen, notes, rows.both, categories is not None)
+        devices, matrices, kept = rows.gathered(parts, most_devices, notes)
+    counts = sparse.vstack(matrices, "csr")[kept]
+    return Events(devices["device"].gather(kept), labels, counts, notes)
+
+
+def event_partitions(
+    tables: list[Table],
+    labels: tuple[str, ...],
+    options: Options,
+    notes: Notes,
+    use: Callable[[pl.DataFrame, Any], T],
+    given: bool = True,
+) -> Iterator[T]:
+    """`use(devices, counts)` for each partition. `devices` has "key", "device" and PLACE."""
+    layouts = [events_layout(table, options, labels if given else None) for table in tables]
+    notes.files = len(tables)
+    layouts[0].describe(notes, "counts")
+    known = pl.Series(labels, dtype=pl.String)
+    sources = [
+        Source(each.table, each.columns, each.device, partial(_split, each, known))
+        for each in layouts
+    ]
+    counts: Counts = Counter()
+    for result in by_device(sources, partial(_reduce, len(labels), use), options, counts):
+        rows.record(counts, notes)
+        if unknown := rows.counted(counts, "unknown"):
+            example = repr(unknown.most_common(1)[0][0])
+            if not counts["known"]:
+                raise InputError(
+                    f"no event is in any of the spec's categories: {tables[0].name} has {example}, "
+                    f"and the spec {labels[0]!r}"
+                )
+            notes.remark(f"{plural(unknown.total(), 'event')} went to {OTHER}, such as {example}")
+        yield result
+    if counts["rows"] == notes.skipped.total():
+        raise InputError(
+            f"{tables[0].name} holds no events: {notes.facts().get('rows skipped', 'no rows')}"
+        )
+
+
+def _found_categories(tables: list[Table], options: Options) -> list[str]:
+    """Wide columns in their order, and then labels sorted, so that the rows' order is no matter."""
+    wide: dict[str, None] = {}
+    long = pl.Series(dtype=pl.String)
+    for done, table in enumerate(tables):
+        layout = events_layout(table, options, None)
+        wide |= dict.fromkeys(
+            layout.labels if table.headed else map(str, range(len(layout.labels)))
+        )
+        if layout.category is None:
+            continue
+        work = rows.pieces([Source(table, [layout.category], layout.category, _no_split)])
+        for i, piece in enumerate(work):
+            for frame, _, part in piece.frames():
+                long = long.append(frame[ID].unique().drop_nulls().cast(pl.String)).unique()
+                if len(long) > limits.MOST_CATEGORIES:
+                    raise table.error(
+                        f"the column {layout.category!r} has over {limits.MOST_CATEGORIES:,} "
+                        "categories, which is the limit"
+                    )
+                options.progress(
+                    "Finding categories", (done + (i + part) / len(work)) / len(tables)
+                )
+    found = sorted(long, key=lambda label: (label.isdigit() and len(label), label))
+    labels = sorted(wide | dict.fromkeys(found), key=lambda label: label == OTHER)
+    if not labels:
+        raise InputError(f"{tables[0].name} holds no events")
+    return labels
+
+
+def _no_split(frame: pl.DataFrame, counts: Counts) -> Frames:
+    return ()
+
+
+def _split(layout: Layout, labels: pl.Series, frame: pl.DataFrame, counts: Counts) -> Frames:
+    frame = rows.drop(frame, frame[ID].is_null(), rows.NO_DEVICE, counts)
+    keys = rows.keys_of(layout.table, frame[ID])
+    codes, firsts = rows.number_keys(keys)
+    entries = _wide if layout.category is None else _long
+    row, category, count = entries(layout, labels, frame, counts)
+    cells = _summed(codes if row is None else codes[row], category, count, len(firsts), len(labels))
+    devices = {"key": keys[firsts], "device": rows.own_text(frame[ID].gather(firsts))}
+    held = {
+        "key": np.repeat(keys[firsts], np.diff(cells.indptr)),
+        "category": cells.indices.astype(np.int32, copy=False),
+        "count": cells.data,
+    }
+    return pl.DataFrame({**devices, PLACE: frame[PLACE].gather(firsts)}), pl.DataFrame(held)
+
+
+def _long(
+    layout: Layout, labels: pl.Series, frame: pl.DataFrame, counts: Counts
+) -> tuple[Array | None, Array, Array]:
+    """Which rows count (None for all), their categories' positions, and their counts."""
+    table, column = layout.table, str(layout.category)
+    found = as_text(table, frame, column)
+    usable = found.is_not_null().to_numpy()
+    counts["skipped", NO_CATEGORY] += found.null_count()
+    count = np.ones(frame.height, np.int64)
+    if layout.count is not None:
+        values = _whole(table, frame, [layout.count])[:, 0]
+        counts["skipped", NO_COUNT] += int((usable & np.isnan(values)).sum())
+        usable, count = usable & ~np.isnan(values), np.nan_to_num(values).astype(np.int64)
+    row = None if usable.all() else np.flatnonzero(usable)
+    if row is not None:
+        frame, found, count = frame[row], found.gather(row), count[row]
+    position = _positions(found, labels, count, counts)
+    if position is None:
+        why = f"is not one of the categories, which are {labels[0]} to {labels[-1]}"
+        raise table.bad_cell(frame, column, ~found.is_in(labels.implode()), why)
+    return row, position, count
+
+
+def _wide(
+    layout: Layout, labels: pl.Series, frame: pl.DataFrame, counts: Counts
+) -> tuple[Array | None, Array, Array]:
+    """An empty cell is no events, as a pivot table writes it."""
+    values = np.nan_to_num(_whole(layout.table, frame, layout.values)).astype(np.int64)
+    found = layout.labels
+    if not layout.table.headed and found == layout.values and found[0] not in labels:
+        found = list(map(str, range(len(found))))
+    position = _positions(pl.Series(found), labels, values.sum(axis=0), counts)
+    if position is None:
+        stray = next(name for name in found if name not in labels)
+        raise layout.table.error(f"the column {stray!r} is not one of the categories")
+    row, column = np.nonzero(values)
+    return row, position[column], values[row, column]
+
+
+def _positions(found: pl.Series, labels: pl.Series, count: Array, counts: Counts) -> Array | None:
+    """Each label's position. None if one is unknown and there is no place for the rest."""
+    position = found.cast(pl.Enum(labels), strict=False).to_physical().cast(pl.Int32)
+    counts["known"] += len(found) - position.null_count()
+    if position.has_nulls():
+        if labels[-1] != OTHER:
+            return None
+        unknown = position.is_null()
+        counts["unknown", found.filter(unknown)[0]] += int(count[unknown.to_numpy()].sum())
+    return position.fill_null(len(labels) - 1).to_numpy()
+
+
+def _whole(table: Table, frame: pl.DataFrame, columns: list[str]) -> Array:
+    values = numbers.matrix(table, frame, columns)
+    bad = (values < 0) | (values > MOST_EVENTS) | (np.floor(values) < values)
+    if bad.any():
+        column = int(np.argmax(bad.any(axis=0)))
+        why = "is not a count: a whole number from 0 to 2^40"
+        raise table.bad_cell(frame, columns[column], pl.Series(bad[:, column]), why)
+    return values
+
+
+def _summed(row: Array, category: Array, count: Array, height: int, width: int) -> Any:
+    from scipy import sparse
+
+    return sparse.coo_array((count, (row, category)), shape=(height, width)).tocsr()
+
+
+def _reduce(size: int, use: Callable[[pl.DataFrame, Any], T], frames: Frames) -> T:
+    devices, held = frames
+    devices = devices.sort(PLACE)
+    codes, firsts = rows.number_keys(np.concatenate([devices["key"], held["key"]]))
+    entries = codes[len(devices) :], held["category"].to_numpy(), held["count"].to_numpy()
+    return use(devices[firsts], _summed(*entries, len(firsts), size))

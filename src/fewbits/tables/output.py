@@ -1,0 +1,50 @@
+"""Tables out, atomically, in the format that the suffix names."""
+
+import gzip
+from collections.abc import Iterable
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import polars as pl
+
+from fewbits.core.documents import PathLike, atomically
+from fewbits.core.errors import InputError
+from fewbits.tables.cells import shielded
+
+
+def write_table(path: PathLike, frames: pl.DataFrame | Iterable[pl.DataFrame]) -> None:
+    """Write .parquet, .jsonl, .tsv or else CSV; text may be .gz. Only one frame is held at once.
+
+    In CSV and TSV, text that a spreadsheet would run as a formula gets an apostrophe before it.
+    """
+    frames = [frames] if isinstance(frames, pl.DataFrame) else frames
+    name = Path(path).name.lower()
+    suffix = Path(name.removesuffix(".gz")).suffix
+    if suffix in (".xlsx", ".xls", ".npy", ".json") or name.endswith(".parquet.gz"):
+        raise InputError(f"cannot write {path}: name a .csv, .tsv, .jsonl or .parquet file")
+    with atomically(path) as draft:
+        if suffix == ".parquet":
+            return _parquet(draft, frames)
+        file: Any
+        with (
+            draft.open("wb") as raw,
+            gzip.GzipFile("", "wb", 3, raw, 0) if name.endswith(".gz") else raw as file,
+        ):
+            for i, frame in enumerate(frames):
+                if suffix in (".jsonl", ".ndjson"):
+                    file.write(frame.write_ndjson().encode())
+                    continue
+                safe = frame.with_columns(shielded(c) for c in frame if c.dtype == pl.String)
+                separator = "\t" if suffix == ".tsv" else ","
+                file.write(safe.write_csv(include_header=i == 0, separator=separator).encode())
+
+
+def _parquet(draft: Path, frames: Iterable[pl.DataFrame]) -> None:
+    with TemporaryDirectory(prefix="fewbits-") as folder:
+        parts = []
+        for i, frame in enumerate(frames):
+            parts.append(Path(folder, f"{i}.arrow"))
+            frame.write_ipc(parts[-1])
+        with draft.open("wb") as file:
+            pl.scan_ipc(parts, glob=False).sink_parquet(file)

@@ -1,0 +1,127 @@
+"""Bring each device's rows together: in memory, through a file, or on a cluster.
+
+Partitions are runs of the same 256 buckets in all three, and always come in bucket order.
+"""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from tempfile import TemporaryFile
+from typing import IO, TypeVar
+
+import numpy as np
+import polars as pl
+
+from fewbits.core.compiled import CORES
+from fewbits.tables.options import Options
+from fewbits.tables.rows import Counts, Frames, Piece, Source, pieces, scrambled
+
+T = TypeVar("T")
+BUCKETS = 256
+THREADS = min(CORES, 4)  # each holds a block in memory
+
+
+def by_device(
+    sources: Sequence[Source], reduce: Callable[[Frames], T], options: Options, counts: Counts
+) -> Iterator[T]:
+    """`reduce` of each partition. `counts` is complete before the first one comes."""
+    work = pieces(sources)
+    if options.scheduler is not None:
+        from fewbits.tables.cluster import on_cluster
+
+        yield from on_cluster(work, reduce, options, counts)
+        return
+    budget = options.memory * 2**20
+    with TemporaryFile(prefix="fewbits-") as file:
+        spill, held, size = Spill(file), [], 0.0
+        for chunk in _chunks(work, options, counts):
+            held.append(chunk)
+            if (size := size + sum(frame.estimated_size() for frame in chunk)) > budget:
+                spill.write(held)
+                size = 0
+        if not spill.segments:
+            if held:
+                yield reduce(joined(held))
+            return
+        spill.write(held)
+        for buckets in spill.runs(budget / 2):
+            yield reduce(spill.read(buckets))
+            options.progress("Combining", buckets.stop / BUCKETS)
+
+
+def joined(chunks: list[Frames]) -> Frames:
+    """One frame of each kind. Empties the list, so that its memory can go."""
+    frames = tuple(
+        pl.concat(kind, how="diagonal", rechunk=True) for kind in zip(*chunks, strict=True)
+    )
+    chunks.clear()
+    return frames
+
+
+def divided(frames: Frames, parts: int) -> list[Frames]:
+    """The rows of each of `parts` equal runs of buckets."""
+
+    def divide(frame: pl.DataFrame) -> list[pl.DataFrame]:
+        bucket = scrambled(frame["key"].to_numpy()) >> np.uint64(56)
+        part = (bucket // np.uint64(BUCKETS // parts)).astype(np.uint8)
+        found = frame.with_columns(part=part).partition_by("part", as_dict=True, include_key=False)
+        return [found.get((i,), frame.clear()) for i in range(parts)]
+
+    return list(zip(*map(divide, frames), strict=True))
+
+
+def _chunks(work: list[Piece], options: Options, counts: Counts) -> Iterator[Frames]:
+    """Split blocks on several threads while the next is read."""
+    waiting: deque[tuple[Future[Frames], Counts]] = deque()
+    total, before = sum(piece.bytes for piece in work), 0.0
+
+    def finished(leave: int) -> Iterator[Frames]:
+        while len(waiting) > leave:
+            future, seen = waiting.popleft()
+            frames = future.result()
+            counts.update(seen)
+            yield frames
+
+    with ThreadPoolExecutor(THREADS) as pool:
+        for piece in work:
+            for frame, seen, done in piece.frames():
+                waiting.append((pool.submit(piece.source.split, frame, seen), seen))
+                yield from finished(THREADS - 1)
+                options.progress("Reading", (before + done * piece.bytes) / total)
+            before += piece.bytes
+        yield from finished(0)
+
+
+class Spill:
+    """Frames by bucket, in a file that has no name and so cannot be left behind."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self.file = file
+        self.segments: list[list[list[tuple[int, int]]]] = []  # by write, bucket and kind
+        self.sizes = np.zeros(BUCKETS)
+
+    def write(self, chunks: list[Frames]) -> None:
+        if chunks:
+            buckets = divided(joined(chunks), BUCKETS)
+            self.segments.append([list(map(self._append, frames)) for frames in buckets])
+            self.sizes += [sum(size for _, size in bucket) for bucket in self.segments[-1]]
+
+    def runs(self, budget: float) -> Iterator[range]:
+        start = 0
+        for stop in range(1, BUCKETS + 1):
+            if stop == BUCKETS or self.sizes[start : stop + 1].sum() > budget:
+                yield range(start, stop)
+                start = stop
+
+    def read(self, buckets: range) -> Frames:
+        places = (write[bucket] for write in self.segments for bucket in buckets)
+        return joined([tuple(self._frame(*place) for place in kinds) for kinds in places])
+
+    def _append(self, frame: pl.DataFrame) -> tuple[int, int]:
+        start = self.file.seek(0, os.SEEK_END)
+        return start, self.file.write(frame.write_ipc_stream(None).getbuffer())
+
+    def _frame(self, start: int, size: int) -> pl.DataFrame:
+        self.file.seek(start)
+        return pl.read_ipc_stream(self.file.read(size))

@@ -1,0 +1,188 @@
+"""Work in pieces: a span of a file, and the function that turns its rows into keyed frames."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import polars as pl
+
+from fewbits.core.arrays import Array
+from fewbits.core.compiled import kernel
+from fewbits.core.errors import InputError
+from fewbits.core.keys import device_keys
+from fewbits.tables.cells import as_text
+from fewbits.tables.notes import Notes
+from fewbits.tables.table import ROW, Table
+
+ID, PLACE = "__id__", "__place__"  # a row's device, and its place among all rows of all files
+NO_DEVICE = "with no device id"
+TOTALS = "of totals"
+
+# Frames that each have a column "key". A device's rows must meet in one partition.
+Frames: TypeAlias = tuple[pl.DataFrame, ...]
+# What was seen on the way: "rows", ("skipped", reason), and whatever else a job counts.
+Counts: TypeAlias = Counter[Any]
+Split: TypeAlias = Callable[[pl.DataFrame, Counts], Frames]
+
+
+class Source(NamedTuple):
+    table: Table
+    columns: list[str]
+    device: str | None
+    split: Split
+
+
+@dataclass(frozen=True)
+class Piece:
+    source: Source
+    span: range | None
+    file: int
+    first: int  # the number of its first row, where rows are devices
+
+    @property
+    def bytes(self) -> float:
+        """Its part of the file's size."""
+        share = (
+            1 if self.span is None else len(self.span) / max(1, vars(self.source.table)["height"])
+        )
+        return 1 + share * self.source.table.path.stat().st_size
+
+    def frames(self) -> Iterator[tuple[pl.DataFrame, Counts, float]]:
+        """Rows that have a device, with ID and PLACE; what was skipped; the fraction read."""
+        table, columns, device, _ = self.source
+        number = self.first
+        for frame, done in table.frames(columns, self.span):
+            counts: Counts = Counter(rows=frame.height)
+            if done == 1 and _ends_with_totals(table, frame):
+                frame, counts["skipped", TOTALS] = frame[:-1], 1
+            if device is None:
+                ids = pl.int_range(number, number + frame.height, eager=True)
+            else:
+                ids = (
+                    frame[device]
+                    if frame[device].dtype.is_integer()
+                    else as_text(table, frame, device)
+                )
+            number += frame.height
+            place = (pl.col(ROW) + (self.file << 40)).alias(PLACE)
+            yield frame.with_columns(ids.alias(ID), place), counts, done
+
+
+def pieces(sources: Sequence[Source]) -> list[Piece]:
+    if len({source.device is None for source in sources}) > 1:
+        lacking = next(source.table for source in sources if source.device is None)
+        raise InputError(f"{lacking.name} has no device column, unlike the other files")
+    found: list[Piece] = []
+    first = 0
+    for file, source in enumerate(sources):
+        for span in source.table.spans(len(source.columns)):
+            if source.device is None and found:
+                last = found[-1]
+                first += (
+                    sum(f.height for f, *_ in last.frames())
+                    if last.span is None
+                    else len(last.span)
+                )
+            found.append(Piece(source, span, file, first))
+    return found
+
+
+def _ends_with_totals(table: Table, frame: pl.DataFrame) -> bool:
+    """A spreadsheet's last row: the word, and then only sums."""
+    if table.typed or frame.height < 2:
+        return False
+    first, *others = (
+        str(cell or "").strip().lower() for cell in frame.drop(ROW, *table.constants).row(-1)
+    )
+    if first.rstrip(":") not in ("total", "totals", "grand total", "sum") or not others:
+        return False
+    column = frame.drop(ROW).to_series()
+    return (column == column[-1]).sum() == 1 and not any(map(str.isalpha, "".join(others)))
+
+
+def drop(frame: pl.DataFrame, unwanted: pl.Series, reason: str, counts: Counts) -> pl.DataFrame:
+    """The frame without some rows, which are counted."""
+    if not (found := int(unwanted.sum())):
+        return frame
+    counts["skipped", reason] += found
+    return frame.filter(~unwanted.fill_null(False))
+
+
+def keys_of(table: Table, ids: pl.Series) -> Array:
+    try:
+        return device_keys(ids)
+    except InputError as error:
+        raise table.error(str(error)) from None
+
+
+def own_text(ids: pl.Series) -> pl.Series:
+    """Ids as text in a buffer of their own: a selection would keep its whole block in memory."""
+    return (ids.cast(pl.String) + "").alias("device")
+
+
+def counted(counts: Counts, what: str) -> Counter[Any]:
+    """The counts whose key is `(what, anything)`, by that second part."""
+    found = {key[1]: n for key, n in counts.items() if isinstance(key, tuple) and key[0] == what}
+    return +Counter(dict(sorted(found.items())))
+
+
+def record(counts: Counts, notes: Notes) -> None:
+    notes.rows, notes.skipped = counts["rows"], counted(counts, "skipped")
+
+
+def both(devices: pl.DataFrame, data: Any) -> tuple[pl.DataFrame, Any]:
+    return devices, data
+
+
+def gathered(
+    parts: Iterator[tuple[pl.DataFrame, Any]], most: int | None, notes: Notes
+) -> tuple[pl.DataFrame, list[Any], Array]:
+    """The partitions' devices and data, and which rows to keep, in order of appearance."""
+    found = []
+    for part in parts:
+        found.append(part)
+        if most and sum(len(devices) for devices, _ in found) > most:
+            break  # partitions come in the order of the scrambled keys, so the rest are not needed
+    devices = pl.concat([devices for devices, _ in found])
+    kept = np.arange(len(devices))
+    if most and len(devices) > most:
+        kept = np.argsort(scrambled(devices["key"].to_numpy()), kind="stable")[:most]
+        notes.remark(f"a sample of {most:,} devices")
+    return devices, [data for _, data in found], kept[np.argsort(devices[PLACE].to_numpy()[kept])]
+
+
+def scrambled(keys: Array) -> Array:
+    """A one-to-one mix of keys. Its top bits choose the partition."""
+    mixed = keys.view(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    mixed ^= mixed >> np.uint64(32)
+    return mixed * np.uint64(0xD6E8FEB86659FD93)
+
+
+def number_keys(keys: Array) -> tuple[Array, Array]:
+    """Number distinct keys as they appear. Gives each row's number, and each one's first row."""
+    keys = np.require(keys, np.int64, ["C", "W"])
+    codes, firsts = np.empty((2, len(keys)), np.int32)
+    width = 16  # a small table stays in the cache, so grow it only when it fills
+    while (found := _number(keys, width, np.zeros((1 << width, 2), np.int64), codes, firsts)) < 0:
+        width = min(width + 3, (2 * len(keys)).bit_length())
+    return codes, firsts[:found]
+
+
+@kernel
+def _number(keys: Array, width: int, slots: Array, codes: Array, firsts: Array) -> int:
+    found, mask = 0, (1 << width) - 1
+    for row in range(len(keys)):
+        key = keys[row]
+        slot = key * 0x2545F4914F6CDD1D >> 64 - width & mask
+        while slots[slot, 1] and slots[slot, 0] != key:
+            slot = slot + 1 & mask
+        if not slots[slot, 1]:
+            if 2 * found > mask:
+                return -1
+            firsts[found] = row
+            found += 1
+            slots[slot, 0], slots[slot, 1] = key, found
+        codes[row] = slots[slot, 1] - 1
+    return found

@@ -1,0 +1,94 @@
+"""From what the user typed to tables: paths, globs, partitioned folders and standard input."""
+
+import glob
+import os
+import shutil
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TypeAlias
+from urllib.parse import unquote
+
+from fewbits.core.documents import PathLike
+from fewbits.core.errors import InputError
+from fewbits.tables.binary import Npy, Parquet, Workbook
+from fewbits.tables.options import Options
+from fewbits.tables.table import Table, readable
+from fewbits.tables.text import Saved, text_table
+
+Paths: TypeAlias = PathLike | Sequence[PathLike]
+# A file is known by its first bytes, since a pipe has no suffix and a suffix may lie.
+FORMATS = {
+    b"PAR1": Parquet,
+    b"\x93NUM": Npy,
+    b"PK\x03\x04": Workbook,
+    b"\xd0\xcf\x11\xe0": Workbook,
+}
+
+
+def expand(paths: Paths) -> list[Path]:
+    """Every file meant, once each. Folders' hidden files, and markers such as _SUCCESS, are not."""
+    found: list[Path] = []
+    for given in [paths] if isinstance(paths, str | os.PathLike) else paths:
+        name = os.fspath(given)
+        exact = name == "-" or os.path.exists(name)
+        matches = [name] if exact else sorted(glob.glob(name, recursive=True))
+        if not matches:
+            raise InputError(f"cannot read {name}: no such file")
+        before = len(found)
+        for path in map(Path, matches):
+            if name != "-" and path.is_dir():
+                inside = (file for file in sorted(path.rglob("*")) if file.is_file())
+                found += [file for file in inside if not _hidden(file.relative_to(path))]
+            elif exact or not _hidden(Path(path.name)):
+                found.append(path)
+        if len(found) == before:
+            raise InputError(f"{name} holds no files")
+    if not found:
+        raise InputError("no file was given")
+    return list({path.resolve(): path for path in found}.values())
+
+
+def _hidden(path: Path) -> bool:
+    return any(part.startswith((".", "_", "~$")) for part in path.parts)
+
+
+@contextmanager
+def open_tables(paths: Paths, options: Options) -> Iterator[list[Table]]:
+    """The files as tables. A pipe is copied to a file, which lasts as long as the context."""
+    with TemporaryDirectory(prefix="fewbits-") as folder:
+        yield [_open(path, Path(folder, str(i)), options) for i, path in enumerate(expand(paths))]
+
+
+@contextmanager
+def open_data(paths: Paths, options: Options) -> Iterator[list[Table]]:
+    """`open_tables` for events or readings, of which there must be some."""
+    with open_tables(paths, options) as tables:
+        for table in tables:
+            if isinstance(table, Saved):
+                raise InputError(f"{table.name} is a spec or a tally, not a table of data")
+        if not any(table.columns for table in tables):
+            raise InputError(f"{tables[0].name} is empty")
+        yield [table for table in tables if table.columns]
+
+
+def _open(given: Path, copy: Path, options: Options) -> Table:
+    piped = str(given) == "-"
+    name, path = "standard input" if piped else str(given), given.absolute()
+    with readable(name):
+        if piped or not given.is_file():
+            with (
+                copy.open("wb") as file,
+                open(os.dup(sys.stdin.fileno()) if piped else given, "rb") as pipe,
+            ):
+                shutil.copyfileobj(pipe, file)
+            path = copy
+        with path.open("rb") as start:
+            table = FORMATS.get(start.read(4), text_table)(path, name, options)
+    for key, equals, value in (folder.partition("=") for folder in given.parent.parts):
+        if equals and table.columns and key not in table.columns:
+            table.constants[key] = None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
+            table.columns += (key,)
+    return table

@@ -1,0 +1,91 @@
+"""One file as a table: named columns, and rows that can be read a block at a time, anywhere."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from zlib import error as DeflateError
+
+import polars as pl
+
+from fewbits.core.errors import InputError
+from fewbits.tables.notes import some
+from fewbits.tables.options import Options
+
+ROW = "__row__"  # each row's number in its file, as an editor or a spreadsheet shows it
+BLOCK_CELLS = 1 << 22
+SAMPLE_CELLS = 1 << 17
+
+
+class Table:
+    """Subclasses read one format each. A table holds no open file, so it can go to a worker.
+
+    Attributes:
+        name: The file, as messages call it.
+        columns: Distinct names. A file with no header has column_1, column_2 and so on.
+        constants: Columns that a partitioned folder gives in the file's path.
+        typed: Whether the format has types. Otherwise every cell is text.
+    """
+
+    columns: tuple[str, ...] = ()
+    headed = True
+    typed = False
+    separator: str | None = None
+
+    def __init__(self, path: Path, name: str, options: Options) -> None:
+        self.path, self.name, self.decimal = path, name, options.decimal
+        self.constants: dict[str, str | None] = {}
+
+    def spans(self, width: int) -> Sequence[range | None]:
+        """Ranges of rows that can be read apart, `width` columns at a time. None is all rows."""
+        return [None]
+
+    def blocks(
+        self, columns: list[str], span: range | None
+    ) -> Iterator[tuple[pl.DataFrame, float]]:
+        """Frames with at least `columns` and ROW, each with the fraction of the span now read."""
+        raise NotImplementedError
+
+    def frames(
+        self, columns: Sequence[str], span: range | None
+    ) -> Iterator[tuple[pl.DataFrame, float]]:
+        constants = [pl.lit(value, pl.String).alias(n) for n, value in self.constants.items()]
+        with readable(self.name):
+            for frame, done in self.blocks([n for n in columns if n not in self.constants], span):
+                yield frame.with_columns(constants), done
+
+    def sample(self) -> pl.DataFrame:
+        """Rows from all over the first block, from which to tell what the columns hold."""
+        for frame, _ in self.frames(self.columns, self.spans(len(self.columns))[0]):
+            return frame.gather_every(1 + frame.height // max(100, SAMPLE_CELLS // frame.width))
+        return pl.DataFrame(schema=dict.fromkeys([*self.columns, ROW], pl.String))
+
+    def error(self, cause: str) -> InputError:
+        return InputError(f"{self.name}: {cause}")
+
+    def lacks(self, what: str, advice: str = "") -> InputError:
+        if not self.headed:
+            advice += ". It was read as having no header: if it has one, give --header-row"
+        return InputError(f"{self.name} has no {what}. Its columns: {some(self.columns)}{advice}")
+
+    def bad_cell(self, frame: pl.DataFrame, column: str, bad: pl.Series, why: str) -> InputError:
+        """The error for the first row where `bad` is true."""
+        row, value = frame.filter(bad).select(ROW, column).row(0)
+        where = f"{self.name}, row {row:,}, column {column!r}"
+        return InputError(f"{where}: {str(value)[:60]!r} {why}")
+
+
+@contextmanager
+def readable(name: str) -> Iterator[None]:
+    """Turn what libraries raise on a damaged file into an error that names it."""
+    try:
+        yield
+    except InputError:
+        raise
+    except UnicodeError as error:
+        raise InputError(
+            f"{name} is not {getattr(error, 'encoding', 'valid').upper()} text. Name its encoding: "
+            "--encoding cp1252 reads what Windows writes in Western Europe and the Americas"
+        ) from None
+    except (pl.exceptions.PolarsError, OSError, EOFError, ValueError, DeflateError) as error:
+        cause = getattr(error, "strerror", None) or str(error).partition("\n")[0][:200]
+        raise InputError(f"cannot read {name}: {cause}") from None
