@@ -30,7 +30,10 @@ class Block(NamedTuple):
         return cls(*map(np.concatenate, zip(*blocks, strict=True)))
 
     def take(self, rows: Array | slice) -> "Block":
-        return Block(self.keys[rows], self.times[rows], self.payloads[rows])
+        """The rows in a slice, or with these numbers."""
+        if isinstance(rows, slice):
+            return Block(*(column[rows] for column in self))
+        return Block(*(column.take(rows, axis=0) for column in self))
 
 
 def append(writer: sqlite3.Connection, round: Round, block: Block, devices: Sequence[str]) -> None:

@@ -73,7 +73,7 @@ def _store(writer: sqlite3.Connection, spec: Spec[Any], name: str, group: list[R
         for receipt, size, end in zip(group, sizes, np.cumsum(sizes), strict=True):
             rows = slice(end - size, end)
             receipt.refuse(np.flatnonzero(~valid[rows]).tolist(), block.payloads[rows])
-        block, devices = block.take(valid), list(compress(devices, valid))
+        block, devices = block.take(np.flatnonzero(valid)), list(compress(devices, valid))
     if devices:
         chunks.append(writer, round, block, devices)
     for port in {receipt.delivery.port for receipt in group if receipt.accepted} - {None}:

@@ -13,7 +13,7 @@ from fewbits.collector.mqtt import Subscriber
 from fewbits.collector.service import Collector, log
 from fewbits.core.errors import InputError
 
-UPKEEP_EVERY = 0.5  # seconds
+UPKEEP_EVERY = 0.25  # seconds
 LONGEST_SHUTDOWN = 10
 
 
@@ -68,7 +68,7 @@ def _keep_up(collector: Collector, stopping: threading.Event) -> None:
     while not stopping.wait(pause):
         try:
             collector.upkeep()
-            pause = UPKEEP_EVERY if not collector.troubles.get("database") else 30
+            pause = UPKEEP_EVERY
         except StorageError as error:
             log.warning("%s", error)
             pause = 30

@@ -1,7 +1,7 @@
 """A round's tally, brought up to date from where it was last saved.
 
-Sums are integers, so new messages are taken in exactly: subtract the tally of what their devices
-sent before, and add the tally of all that they have sent now.
+Sums are integers, so new messages are taken in exactly: add those that now count, and subtract any
+that they unseat. Nothing else is decoded, so a replay costs little.
 """
 
 import io
@@ -18,9 +18,11 @@ from fewbits import __version__
 from fewbits.collector import chunks
 from fewbits.collector.chunks import Block
 from fewbits.collector.database import Database, Round, StorageError
+from fewbits.core import repeats
 from fewbits.core.arrays import Array
 from fewbits.core.documents import PathLike
-from fewbits.core.messages import CONFLICT
+from fewbits.core.keys import device_tags
+from fewbits.core.messages import CONFLICT, Messages
 from fewbits.core.spec import Spec
 from fewbits.core.tally import SKETCH, Tally, tally_keys
 
@@ -106,23 +108,24 @@ def _advance(database: Database, round: Round, old: Summary) -> Summary:
     spec, stop = old.tally.spec, min(round.counted, old.position + STEP)
     new = Block.joined([block for block, _ in chunks.read(database, round, old.position, stop)])
     earlier = _sent_before(database, round, old.position, new)
-    gone, come = _of(spec, earlier), _of(spec, Block.joined([earlier, new]))
-    devices = old.tally.devices - gone.tally.devices + come.tally.devices
-    sums = {
-        key: s - gone.tally.sums[key] + come.tally.sums[key] for key, s in old.tally.sums.items()
-    }
-    sketch = np.union1d(np.setdiff1d(old.tally.sketch, gone.tally.sketch), come.tally.sketch)
-    counts = (stop, old.distinct - gone.distinct + come.distinct, old.tied - gone.tied + come.tied)
-    return _assembled(Tally(spec, devices, sums, sketch[:SKETCH]), *counts)
+    both = Block.joined([earlier, new])
+    (was, tied_before, distinct_before), (counts, tied, distinct) = _sift(earlier), _sift(both)
+    was = np.pad(was, (0, len(new.keys)))
+    gone, come = (_tally(spec, both, rows) for rows in (was & ~counts, counts & ~was))
+    sums = {name: old.tally.sums[name] - gone.sums[name] + come.sums[name] for name in come.sums}
+    sketch = np.union1d(np.setdiff1d(old.tally.sketch, gone.sketch), come.sketch)[:SKETCH]
+    tally = Tally(spec, old.tally.devices - gone.devices + come.devices, sums, sketch)
+    distinct += old.distinct - distinct_before
+    return _assembled(tally, stop, distinct, old.tied - tied_before + tied)
 
 
 def _assembled(tally: Tally, position: int, distinct: int, tied: int) -> Summary:
-    repeats, set_aside = position - tally.devices - tied, {CONFLICT: tied} if tied else {}
-    return Summary(position, distinct, replace(tally, repeats=repeats, set_aside=set_aside))
+    further, set_aside = position - tally.devices - tied, {CONFLICT: tied} if tied else {}
+    return Summary(position, distinct, replace(tally, repeats=further, set_aside=set_aside))
 
 
 def _sent_before(database: Database, round: Round, position: int, new: Block) -> Block:
-    """The earlier messages of these devices, and of a few others, which cancel out."""
+    """The earlier messages of these devices, and all those of a few others, which do no harm."""
 
     def places(keys: Array) -> Array:
         return (keys.view(np.uint64) * _ODD >> np.uint64(64 - _FILTER_BITS)).view(np.int64)
@@ -157,12 +160,20 @@ def _pairs(block: Block) -> Array:
     return hashed
 
 
-def _of(spec: Spec[Any], block: Block) -> Summary:
-    tally = tally_keys(spec, block.keys, block.payloads, block.times.astype(np.float64))
-    distinct = len(block.keys)
-    if tally.repeats:
-        distinct = 1 + int(np.count_nonzero(np.diff(np.sort(_pairs(block)))))
-    return Summary(len(block.keys), distinct, tally)
+def _sift(block: Block) -> tuple[Array, int, int]:
+    """Which messages count, how many devices are tied, and how many distinct messages there are."""
+    counts, rows = np.ones(len(block.keys), np.bool_), repeats.suspects(block.keys)
+    few = block.take(rows)
+    times = few.times.astype(np.float64)
+    dropped, tied = repeats.settle(rows, device_tags(0, few.keys), few.payloads, times)
+    counts[dropped] = False
+    copies = np.count_nonzero(np.diff(np.sort(_pairs(few))) == 0)
+    return counts, tied, len(counts) - int(copies)
+
+
+def _tally(spec: Spec[Any], block: Block, wanted: Array) -> Tally:
+    keys, _, payloads = block.take(np.flatnonzero(wanted))
+    return tally_keys(spec, keys, payloads)
 
 
 def _load(database: Database, spec: Spec[Any], round: Round) -> Summary:
@@ -174,8 +185,7 @@ def _load(database: Database, spec: Spec[Any], round: Round) -> Summary:
         devices, distinct, tied = arrays.pop(".counts").tolist()
         sketch = arrays.pop(".sketch")
         return _assembled(Tally(spec, devices, arrays, sketch), position, distinct, tied)
-    nothing = np.empty(0, np.int64)
-    return _of(spec, Block(nothing, nothing, np.empty((0, spec.length), np.uint8)))
+    return Summary(0, 0, spec.tally(Messages([], [])))
 
 
 def _save(database: Database, round: Round, summary: Summary) -> None:

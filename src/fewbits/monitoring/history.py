@@ -1,6 +1,7 @@
 """What the monitor found: each round's test, and the incidents among them."""
 
 from dataclasses import dataclass
+from math import inf
 from typing import Any, NamedTuple
 
 from fewbits.core.results import INSUFFICIENT, NO_SHIFT, ROWS_SHOWN, SHIFT, Result
@@ -10,7 +11,13 @@ REFUTED = "model refuted"
 
 
 class Check(NamedTuple):
-    """One round. `pvalue` is its own, not adjusted; `low` and `high` are at the monitor's level."""
+    """One round.
+
+    Attributes:
+        pvalue: Its own, not adjusted. None if it was not tested, and then `reason` may say why.
+        low, high: An interval for `shift` at the monitor's level. `high` may be infinite.
+        moved: The categories or features that moved most, where the protocol can tell.
+    """
 
     name: str
     devices: int
@@ -19,6 +26,8 @@ class Check(NamedTuple):
     shift: float | None = None
     low: float | None = None
     high: float | None = None
+    moved: tuple[str, ...] = ()
+    reason: str | None = None
 
 
 class Incident(NamedTuple):
@@ -28,6 +37,7 @@ class Incident(NamedTuple):
         first, last: Its first and latest rounds with an alarm.
         alarms: How many of its rounds had one.
         shift, low, high: The size in its median round. The first alone would overstate a small one.
+        moved: What moved most in its latest round.
         ended: None while it is open; otherwise "recovered" or "new baseline".
     """
 
@@ -37,6 +47,7 @@ class Incident(NamedTuple):
     shift: float
     low: float
     high: float
+    moved: tuple[str, ...]
     ended: str | None
 
 
@@ -100,13 +111,22 @@ class History(Result):
             facts["rounds"] += f", so over all of them that chance is up to {100 * risk:.3g}%"
         if self.left_out:
             facts["left out"] = f"{len(self.left_out):,} still open, up to {self.left_out[-1]}"
-        if self.baseline is not None:
-            facts["baseline"] = f"round {self.baseline}"
-        facts["shift"] = self.unit + (f"; tolerance {self.tolerance:g}" if self.tolerance else "")
+        if self.rounds and (reason := self.rounds[-1].reason):
+            facts["why"] = reason
+        for check in self.rounds:
+            if check.name == self.baseline:
+                facts["baseline"] = f"round {check.name}, {check.devices:,} devices"
+                if 2 * check.devices < self.rounds[-1].devices:
+                    facts["baseline"] += ": a fuller round would show smaller shifts"
+        if self.tested:
+            slack = f"; tolerance {self.tolerance:g}" if self.tolerance else ""
+            facts["shifts"] = self.unit + slack
         for number, incident in enumerate(self.incidents, 1):
+            upper = f"to {incident.high:.3g}" if incident.high < inf else "or more"
+            moved = f", in {', '.join(incident.moved)}" if incident.moved else ""
             facts[f"incident {number}"] = (
-                f"rounds {incident.first} to {incident.last}, shift {incident.shift:.3g} "
-                f"({incident.low:.3g} to {incident.high:.3g}), {incident.ended or 'open'}"
+                f"{incident.ended or 'open'}; rounds {incident.first} to {incident.last}; "
+                f"shift {incident.shift:.3g} ({incident.low:.3g} {upper}){moved}"
             )
         return facts
 
@@ -123,7 +143,8 @@ class History(Result):
         ]
 
     def columns(self) -> dict[str, Any]:
-        return {field: [getattr(check, field) for check in self.rounds] for field in Check._fields}
+        fields = [field for field in Check._fields if field != "moved"]
+        return {field: [getattr(check, field) for check in self.rounds] for field in fields}
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -136,6 +157,11 @@ class History(Result):
             "unit": self.unit,
             "tested": self.tested,
             "left_out": list(self.left_out),
-            "incidents": [incident._asdict() for incident in self.incidents],
-            "rounds": [check._asdict() for check in self.rounds],
+            "incidents": list(map(_plain, self.incidents)),
+            "rounds": list(map(_plain, self.rounds)),
         }
+
+
+def _plain(record: Check | Incident) -> dict[str, Any]:
+    fields = {key: None if value == inf else value for key, value in record._asdict().items()}
+    return fields | {"moved": list(record.moved)}

@@ -12,16 +12,17 @@ import numpy as np
 
 from fewbits.core.errors import InputError, ModelError
 from fewbits.core.limits import probability, whole_number
-from fewbits.core.messages import Messages
 from fewbits.core.results import INSUFFICIENT, SHIFT
 from fewbits.core.spec import Spec
 from fewbits.core.tally import Tally
+from fewbits.estimation.change import FEWEST_DEVICES
 from fewbits.monitoring.history import BASELINE, REFUTED, Check, History, Incident
 
 # An incident ends only after so many rounds in a row that look plainly normal. A change at the edge
 # of sight raises alarms on and off, and is still one change.
 CALM_ROUNDS = 5
 CALM_PVALUE = 0.1
+MOST_NAMED = 5
 _UNITS = {"histogram": "largest change in a share", "detector": "noise standard deviations"}
 
 
@@ -43,7 +44,7 @@ def monitor(
         rounds: Finished rounds of one spec, oldest first: a mapping from their names to tallies,
             or tallies, which are then named 0, 1, 2, ...
         reference: What to compare them with. By default the spec's baseline or model; if it has
-            neither, as with a histogram, the first round that has enough devices.
+            neither, as with a histogram, the first round.
         baseline: The name of a round, or a list of them. Each is accepted as the new normal: it
             ends any incident, and the rounds after it are compared with it.
         horizon: The number of rounds that share the budget.
@@ -60,15 +61,16 @@ def monitor(
             raise InputError(
                 f"round {name} is of spec {tally.spec.fingerprint}, not {spec.fingerprint}"
             )
-        if name not in awaited and (reference is not None or has_baseline(spec)):
+        comparable = reference is not None or has_baseline(spec)
+        if comparable and name not in awaited:
             checks.append(_check(name, tally, reference, level, tolerance))
-        elif (usable := _check(name, tally, tally, level, tolerance)).pvalue is not None:
+        elif tally.devices >= FEWEST_DEVICES:
             checks.append(Check(name, tally.devices, BASELINE))
             reference, current = tally, name
         elif name in awaited:
-            raise InputError(f"round {name} cannot be a baseline: {usable.verdict}")
+            raise InputError(f"round {name} has too few devices to be a baseline")
         else:
-            checks.append(usable)
+            checks.append(Check(name, tally.devices, INSUFFICIENT))
         awaited.discard(name)
     if awaited:
         raise InputError(f"the baseline {min(awaited)!r} is not among the finished rounds")
@@ -80,11 +82,7 @@ def monitor(
 
 def has_baseline(spec: Spec[Any]) -> bool:
     """Whether a round of this spec can be tested with no reference."""
-    try:
-        spec.tally(Messages([], [])).test()
-    except InputError:
-        return False
-    return True
+    return spec.kind == "detector" and bool(spec.scheme.model or spec.scheme.reference)
 
 
 def incidents(checks: Iterable[Check]) -> Iterator[Incident]:
@@ -103,9 +101,10 @@ def incidents(checks: Iterable[Check]) -> Iterator[Incident]:
 
 def _incident(run: Sequence[Check], ended: str | None) -> Incident:
     alarms = [place for place, check in enumerate(run) if check.verdict == SHIFT]
-    sizes: list[Any] = sorted((c.shift, c.low, c.high) for c in run[: alarms[-1] + 1])
-    shift, low, high = sizes[(len(sizes) - 1) // 2]
-    return Incident(run[0].name, run[alarms[-1]].name, len(alarms), shift, low, high, ended)
+    by_size = sorted(run[: alarms[-1] + 1], key=lambda check: check.shift or 0)
+    median: Any = by_size[(len(by_size) - 1) // 2]
+    size, last = (median.shift, median.low, median.high), run[alarms[-1]]
+    return Incident(run[0].name, last.name, len(alarms), *size, last.moved, ended)
 
 
 def _named(rounds: Any) -> Iterator[tuple[str, Tally]]:
@@ -120,13 +119,13 @@ def _named(rounds: Any) -> Iterator[tuple[str, Tally]]:
 def _check(name: str, tally: Tally, reference: Tally | None, level: float, slack: float) -> Check:
     try:
         result = tally.test(reference, level, slack)
-    except ModelError:
-        return Check(name, tally.devices, REFUTED)
+    except ModelError as error:
+        return Check(name, tally.devices, REFUTED, reason=str(error))
     if result.verdict == INSUFFICIENT:
-        return Check(name, tally.devices, INSUFFICIENT)
+        return Check(name, tally.devices, INSUFFICIENT, reason=getattr(result, "reason", None))
     low, high = result.low, result.high
     if tally.spec.kind == "histogram":  # the limits of the largest difference, without its sign
         low, high = max(0.0, low.max(), -high.min()), np.abs([low, high]).max()
-    return Check(
-        name, tally.devices, result.verdict, *map(float, (result.pvalue, result.shift, low, high))
-    )
+    moved = sorted(result.moved, key=lambda label: -abs(result.moved[label]))[:MOST_NAMED]
+    size = float(result.shift), float(low), float(high)
+    return Check(name, tally.devices, result.verdict, float(result.pvalue), *size, tuple(moved))

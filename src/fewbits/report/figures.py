@@ -98,9 +98,10 @@ def history_figure(history: History) -> Figure:
     )
     verdicts, names = np.array(columns["verdict"]), columns["name"]
     colours, size = np.where(verdicts == SHIFT, RED, BLUE), 18 if len(places) < 100 else 5
-    top.vlines(places, low, high, colours, alpha=0.35)
+    edge = 1.1 * max(v[np.isfinite(v)].max(initial=history.tolerance) for v in (shift, high)) or 1
+    top.vlines(places, low, np.minimum(high, edge), colours, alpha=0.35)
     top.scatter(places, shift, size, colours)
-    top.set_ylim(bottom=0)
+    top.set_ylim(-edge / 40, edge)
     top.set_ylabel(history.unit, fontsize="small")
     if history.tolerance:
         top.axhline(history.tolerance, color=GREY, linestyle=":", label="tolerance")

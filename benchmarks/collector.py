@@ -1,0 +1,205 @@
+"""The collector's rates, beside an empty FastAPI endpoint and bare SQLite in the same run.
+
+    python benchmarks/collector.py [--folder ON_THE_DISK_TO_TEST] [--only webhooks|batches]
+
+Needs Linux, for the servers' memory. Everything runs on 127.0.0.1.
+"""
+
+import argparse
+import asyncio
+import json
+import os
+import socket
+import sqlite3
+import subprocess
+import sys
+import tempfile
+import time
+from base64 import b64encode
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+
+import fewbits as fb
+
+TOKEN = os.urandom(16).hex()
+FLEET, BATCH, REPEATS = 1_000_000, 10_000, 5
+EMPTY = """
+import sys, fastapi, uvicorn
+app = fastapi.FastAPI()
+@app.post("/uplinks/tts")
+async def empty():
+    return {}
+uvicorn.run(app, port=int(sys.argv[-1]), log_level="warning", access_log=False)
+"""
+
+
+@contextmanager
+def server(*arguments):
+    """Yields a port and a process, which is ended by SIGKILL."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    command, token = [sys.executable, *arguments, str(port)], {"FEWBITS_TOKEN": TOKEN}
+    with subprocess.Popen(command, env=os.environ | token, stdout=subprocess.DEVNULL) as process:
+        try:
+            for _ in range(1200):
+                with suppress(ConnectionRefusedError):
+                    socket.create_connection(("127.0.0.1", port)).close()
+                    break
+                time.sleep(0.05)
+            yield port, process
+        finally:
+            process.kill()
+
+
+def collector(folder, name):
+    spec, database = folder / f"{name}.json", folder / f"{name}.db"
+    return server("-m", "fewbits", "serve", spec, "--db", database, "--port")
+
+
+def request(path, body=None):
+    content = b"" if body is None else json.dumps(body).encode()
+    head = f"{'GET' if body is None else 'POST'} {path} HTTP/1.1\r\nHost: 127.0.0.1\r\n"
+    head += f"Authorization: Bearer {TOKEN}\r\nContent-Length: {len(content)}\r\n\r\n"
+    return head.encode() + content
+
+
+def load(port, requests, connections=1):
+    """Send ready-made requests, so that the client costs little. Seconds, and the last answer."""
+    waiting, answers = iter(requests), [b""]
+
+    async def sender():
+        reader, writer = await asyncio.open_connection("127.0.0.1", port)
+        for content in waiting:
+            writer.write(content)
+            head = await reader.readuntil(b"\r\n\r\n")
+            size = int(head.split(b"content-length: ")[1].split(b"\r")[0])
+            answers[0] = await reader.readexactly(size)
+            assert head.startswith(b"HTTP/1.1 200"), answers
+        writer.close()
+
+    async def senders():
+        await asyncio.gather(*(sender() for _ in range(connections)))
+
+    start = time.perf_counter()
+    asyncio.run(senders())
+    return time.perf_counter() - start, json.loads(answers[0])
+
+
+def megabytes(process, field="VmRSS"):
+    status = Path(f"/proc/{process.pid}/status").read_text()
+    return int(status.split(f"{field}:")[1].split()[0]) // 1024
+
+
+def fleet(folder, name, devices, protocol):
+    rng = np.random.default_rng(0)
+    counts = rng.multinomial(200, rng.dirichlet(30 / np.arange(1, 101), 5000))
+    pilot = counts if protocol == "residual" else None
+    spec = fb.histogram(100, bits=64, protocol=protocol, pilot=pilot, seed=1)
+    spec.save(folder / f"{name}.json")
+    ids = [f"02{number * 0x9E3779B97F4A7 % 2**56:014x}" for number in range(devices)]
+    parts = [spec.encode_batch(ids[i : i + 5000], counts).payloads for i in range(0, devices, 5000)]
+    return ids, list(map(bytes, np.concatenate(parts)))
+
+
+def webhooks(folder, count=4000):
+    ids, payloads = fleet(folder, "hooks", 3 * REPEATS * 5000, "sample")
+    gateway = {"gateway_ids": {"gateway_id": "roof-7"}, "rssi": -97, "uplink_token": "x" * 80}
+    events = (
+        {
+            "end_device_ids": {"device_id": f"meter-{eui}", "dev_eui": eui},
+            "received_at": "2026-03-01T08:00:00.123456789Z",
+            "uplink_message": {
+                "f_port": 42,
+                "frm_payload": b64encode(payload).decode(),
+                "rx_metadata": [gateway] * 3,
+            },
+        }
+        for eui, payload in zip(ids, payloads, strict=True)
+    )
+    print("| Connections | Collector, a second | Empty endpoint | Ratio, median (range) |")
+    with collector(folder, "hooks") as (ours, _), server("-c", EMPTY) as (empty, _):
+        for connections in (64, 16, 1):
+            rates = []
+            for _ in range(REPEATS):
+                part = [request("/uplinks/tts", next(events)) for _ in range(count)]
+                rates.append([count / load(port, part, connections)[0] for port in (ours, empty)])
+            print(f"| {connections} | {compared(rates)} |", flush=True)
+    with collector(folder, "hooks") as (port, _):
+        found = load(port, [request("/rounds/2026-03-01")])[1]["devices"]
+    print(f"After SIGKILL: {found:,} of {3 * REPEATS * count:,} acknowledged uplinks are there")
+
+
+def compared(rates):
+    (ours, theirs), ratios = np.median(rates, axis=0), [a / b for a, b in rates]
+    return (
+        f"{ours:,.0f} | {theirs:,.0f} | {median(ratios):.2f} ({min(ratios):.2f}–{max(ratios):.2f})"
+    )
+
+
+def bare_sqlite(path, rows):
+    """The fastest form: no index, and one transaction for all of the rows."""
+    with closing(sqlite3.connect(path)) as connection:
+        connection.execute("CREATE TABLE messages (round, device, payload)")
+        start = time.perf_counter()
+        with connection:
+            connection.executemany("INSERT INTO messages VALUES (?, ?, ?)", rows)
+        seconds = time.perf_counter() - start
+    path.unlink()
+    return seconds
+
+
+def batches(folder, protocol):
+    ids, payloads = fleet(folder, protocol, FLEET, protocol)
+    items = [{"device": d, "payload": p.hex()} for d, p in zip(ids, payloads, strict=True)]
+    template = [request("/rounds/@/messages", items[i : i + BATCH]) for i in range(0, FLEET, BATCH)]
+    rows = [("r", device, payload) for device, payload in zip(ids, payloads, strict=True)]
+
+    def send(name):
+        return load(port, (each.replace(b"@", name.encode(), 1) for each in template), 2)[0]
+
+    def result(name):
+        seconds, answer = load(port, [request(f"/rounds/{name}")])
+        return seconds if answer["devices"] == FLEET else sys.exit(f"wrong count: {answer}")
+
+    def worst_during(name):
+        with ThreadPoolExecutor(1) as pool:
+            sending, times = pool.submit(send, name), []
+            while not times or not sending.done():
+                times.append(result(name))
+        return max(times)
+
+    print(f"\n{protocol}: rounds of {FLEET:,} devices, in batches of {BATCH:,}")
+    rates, fresh, memory = [], [], []
+    with collector(folder, protocol) as (port, process):
+        for name in map(str, range(REPEATS)):
+            seconds = send(name)
+            fresh.append(result(name))
+            rates.append([FLEET / seconds, FLEET / bare_sqlite(folder / "bare.db", rows)])
+            memory.append(megabytes(process))
+        print(f"Messages a second | bare executemany | ratio: {compared(rates)}")
+        print(
+            f"Result straight after the last batch: {median(fresh):.2f} s, worst {max(fresh):.2f}"
+        )
+        print(f"Result while the whole round is sent again: worst {worst_during('0'):.2f} s")
+        print(f"Memory after each round, MB: {memory}; peak {megabytes(process, 'VmHWM')}")
+    with collector(folder, protocol) as (port, _):
+        print(f"Result after SIGKILL and a restart: {result('0'):.2f} s")
+    size = (folder / f"{protocol}.db").stat().st_size / (REPEATS + 1) / FLEET
+    print(f"Disk: {size:.0f} bytes a message", flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--folder", help="where the databases go; not a RAM disk")
+    parser.add_argument("--only", choices=["webhooks", "batches"])
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory(dir=options.folder) as scratch:
+        if options.only != "batches":
+            webhooks(Path(scratch))
+        if options.only != "webhooks":
+            for name in ("sample", "residual"):
+                batches(Path(scratch), name)
