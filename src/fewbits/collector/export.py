@@ -1,24 +1,27 @@
 """A round's raw messages as a message file."""
 
-import csv
-import io
 from collections.abc import Iterator
-from itertools import repeat
 
-import numpy as np
+import polars as pl
 
 from fewbits.collector import chunks
 from fewbits.collector.database import Database, Round
+from fewbits.tables.cells import shielded
+
+COLUMNS = dict.fromkeys(("device", "payload", "spec", "time"), pl.String)
 
 
-def csv_parts(database: Database, round: Round, late: bool) -> Iterator[str]:
-    """Every message that counts, repeats too, in order of arrival."""
-    yield "device,payload,spec,time\n"
+def frames(database: Database, round: Round, late: bool) -> Iterator[pl.DataFrame]:
+    """The messages that came in time, or all of them, in order of arrival and with repeats."""
+    yield pl.DataFrame(schema=COLUMNS)  # an empty round still has a header
     stop = round.messages if late else round.counted
     for block, devices in chunks.read(database, round, 0, stop, ids=True):
         payloads = block.payloads.tobytes().hex(" ", block.payloads.shape[1]).split()
-        times = np.datetime_as_string(block.times.astype("datetime64[us]"), timezone="UTC")
-        text = io.StringIO()
-        rows = zip(devices, payloads, repeat(round.spec), times.tolist(), strict=False)
-        csv.writer(text, lineterminator="\n").writerows(rows)
-        yield text.getvalue()
+        times = pl.Series(block.times).cast(pl.Datetime("us")).dt.strftime("%FT%T%.6fZ")
+        columns = (devices, payloads, [round.spec] * len(devices), times)
+        yield pl.DataFrame(dict(zip(COLUMNS, columns, strict=True)))
+
+
+def csv_parts(database: Database, round: Round, late: bool) -> Iterator[str]:
+    for number, frame in enumerate(frames(database, round, late)):
+        yield frame.with_columns(shielded(frame["device"])).write_csv(include_header=not number)

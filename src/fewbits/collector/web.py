@@ -15,7 +15,7 @@ from fastapi.responses import (
 from starlette.requests import ClientDisconnect
 
 from fewbits import __version__
-from fewbits.collector import access, deliveries, export, status, views
+from fewbits.collector import access, deliveries, status, views
 from fewbits.collector.database import StorageError, Unknown
 from fewbits.collector.deliveries import Delivery, TooLarge
 from fewbits.collector.intake import Receipt
@@ -142,8 +142,10 @@ def _round_routes(router: APIRouter, collector: Collector) -> None:
     @router.get("/rounds/{round}/messages", response_class=PlainTextResponse)
     def raw(round: str, spec: Which = None, late: bool = False) -> Response:
         """The round's raw messages as CSV; with `late`, also those that came after it closed."""
+        from fewbits.collector.export import csv_parts  # polars is slow to load
+
         found = database.round(collector.spec(spec).fingerprint, round)
-        return StreamingResponse(export.csv_parts(database, found, late), media_type="text/csv")
+        return StreamingResponse(csv_parts(database, found, late), media_type="text/csv")
 
     @router.post("/rounds/{round}/close")
     def close(round: str, spec: Which = None) -> Response:

@@ -21,6 +21,7 @@ class Check(NamedTuple):
 
     name: str
     devices: int
+    skipped: int
     verdict: str
     pvalue: float | None = None
     shift: float | None = None
@@ -110,7 +111,10 @@ class History(Result):
             risk = min(1, self.tested * self.level)
             facts["rounds"] += f", so over all of them that chance is up to {100 * risk:.3g}%"
         if self.left_out:
-            facts["left out"] = f"{len(self.left_out):,} still open, up to {self.left_out[-1]}"
+            facts["left out"] = (
+                f"{len(self.left_out):,} that the collector has not closed, "
+                f"the last being {self.left_out[-1]}"
+            )
         if self.rounds and (reason := self.rounds[-1].reason):
             facts["why"] = reason
         for check in self.rounds:
@@ -135,6 +139,7 @@ class History(Result):
             {
                 "round": check.name,
                 "devices": f"{check.devices:,}",
+                "skipped": f"{check.skipped:,}",
                 "shift": "" if check.shift is None else f"{check.shift:.3g}",
                 "p": "" if check.pvalue is None else f"{check.pvalue:.2g}",
                 "verdict": check.verdict,

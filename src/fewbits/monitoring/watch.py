@@ -65,12 +65,12 @@ def monitor(
         if comparable and name not in awaited:
             checks.append(_check(name, tally, reference, level, tolerance))
         elif tally.devices >= FEWEST_DEVICES:
-            checks.append(Check(name, tally.devices, BASELINE))
+            checks.append(Check(name, tally.devices, tally.skipped, BASELINE))
             reference, current = tally, name
         elif name in awaited:
             raise InputError(f"round {name} has too few devices to be a baseline")
         else:
-            checks.append(Check(name, tally.devices, INSUFFICIENT))
+            checks.append(Check(name, tally.devices, tally.skipped, INSUFFICIENT))
         awaited.discard(name)
     if awaited:
         raise InputError(f"the baseline {min(awaited)!r} is not among the finished rounds")
@@ -120,12 +120,22 @@ def _check(name: str, tally: Tally, reference: Tally | None, level: float, slack
     try:
         result = tally.test(reference, level, slack)
     except ModelError as error:
-        return Check(name, tally.devices, REFUTED, reason=str(error))
+        return Check(name, tally.devices, tally.skipped, REFUTED, reason=str(error))
     if result.verdict == INSUFFICIENT:
-        return Check(name, tally.devices, INSUFFICIENT, reason=getattr(result, "reason", None))
+        return Check(
+            name, tally.devices, tally.skipped, INSUFFICIENT, reason=getattr(result, "reason", None)
+        )
     low, high = result.low, result.high
     if tally.spec.kind == "histogram":  # the limits of the largest difference, without its sign
         low, high = max(0.0, low.max(), -high.min()), np.abs([low, high]).max()
     moved = sorted(result.moved, key=lambda label: -abs(result.moved[label]))[:MOST_NAMED]
     size = float(result.shift), float(low), float(high)
-    return Check(name, tally.devices, result.verdict, float(result.pvalue), *size, tuple(moved))
+    return Check(
+        name,
+        tally.devices,
+        tally.skipped,
+        result.verdict,
+        float(result.pvalue),
+        *size,
+        tuple(moved),
+    )

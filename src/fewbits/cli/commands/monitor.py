@@ -1,9 +1,10 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
 from fewbits.cli import exits
+from fewbits.cli import reading as read
 from fewbits.cli.render import AsJson, show
 from fewbits.core.errors import InputError
 from fewbits.core.results import INSUFFICIENT, NO_SHIFT, SHIFT
@@ -11,6 +12,7 @@ from fewbits.core.results import INSUFFICIENT, NO_SHIFT, SHIFT
 CODES = {NO_SHIFT: 0, SHIFT: exits.ALARM, INSUFFICIENT: exits.INSUFFICIENT_DATA}
 
 
+@read.with_flags("device", "ignore", "port", *read.TEXT)
 def command(
     files: Annotated[
         list[Path] | None,
@@ -40,6 +42,7 @@ def command(
         Path | None, Option(metavar="FILE", help="Plot the rounds: .png, .svg or .pdf.")
     ] = None,
     as_json: AsJson = False,
+    **reading: Any,
 ) -> None:
     """Watch many rounds for a shift, under one false-alarm budget.
 
@@ -49,31 +52,35 @@ def command(
     from collections.abc import Mapping
 
     from fewbits.core.tally import Tally
-    from fewbits.files import load, load_tally
+    from fewbits.files import load
     from fewbits.monitoring.watch import monitor
 
     rounds: Mapping[str, Tally]
     first, paths = (files[0], files[1:]) if files else (None, [])
     names = [path.name.removesuffix(".gz").rsplit(".", 1)[0] for path in paths]
     names = names if len(set(names)) == len(names) else list(map(str, paths))
-    if db and not paths and not (first and spec):
+    if db and not paths and not (reading or (first and spec)):
         from fewbits.collector.summaries import load_rounds
 
         rounds = load_rounds(
             db, load(first).fingerprint if first else spec, provisional=provisional
         )
     elif first and paths and not (db or spec or provisional):
+        from fewbits.tables.messages import read_tally
+
         if len({path.resolve() for path in paths}) < len(paths):
             raise InputError("a file is given twice; each is one round")
-        rounds = dict(zip(names, map(load_tally, paths), strict=True))
+        chosen = load(first)
+        tallies = [read_tally(chosen, path, **reading)[0] for path in paths]
+        rounds = dict(zip(names, tallies, strict=True))
     else:
         raise InputError("give a spec and a file for each round, or else --db FILE")
     by_path = dict(zip(map(str, paths), names, strict=True))
     accepted = [by_path.get(str(Path(name)), name) for name in baseline or ()]
     history = monitor(rounds, baseline=accepted, horizon=horizon, alpha=alpha, tolerance=tolerance)
-    show(history, as_json)
     if plot:
         from fewbits.report import figures
 
         figures.save(figures.history_figure(history), plot)
+    show(history, as_json)
     raise Exit(CODES.get(history.verdict, exits.MODEL_REFUTED))

@@ -3,6 +3,7 @@ from typing import Annotated
 
 from typer import Option
 
+from fewbits.cli.reading import keep_inputs
 from fewbits.cli.render import AsJson, print_facts, print_json
 from fewbits.core.errors import InputError
 
@@ -16,7 +17,7 @@ def command(
         str | None, Option(metavar="ROUND", help="Write this round's raw messages.")
     ] = None,
     output: Annotated[
-        Path | None, Option("-o", "--output", metavar="CSV", help="Where to write them.")
+        Path | None, Option("-o", "--output", metavar="FILE", help="To .csv, .parquet, ...")
     ] = None,
     late: Annotated[bool, Option("--late", help="Also those that came after it closed.")] = False,
     last: Annotated[int, Option(min=1, help="How many rounds to list.")] = 30,
@@ -25,19 +26,18 @@ def command(
     """List the rounds in a collector's database, or export one's raw messages."""
     from fewbits.collector import views
     from fewbits.collector.database import Database
-    from fewbits.collector.export import csv_parts
-    from fewbits.core.documents import atomically
 
     if (export is None) != (output is None):
-        raise InputError("--export ROUND and -o CSV go together")
+        raise InputError("--export ROUND and -o FILE go together")
     database = Database(db)
     chosen = database.spec(spec)
     if export is not None and output is not None:
-        if output.suffix.lower() not in (".csv", "") or (output.exists() and output.samefile(db)):
-            raise InputError(f"the export is CSV, and cannot go to {output}")
+        from fewbits.collector.export import frames
+        from fewbits.tables.output import write_table
+
+        keep_inputs(output, db)
         round = database.round(chosen.fingerprint, export)
-        with atomically(output) as draft, draft.open("w", encoding="utf-8", newline="") as file:
-            file.writelines(csv_parts(database, round, late))
+        write_table(output, frames(database, round, late))
         written = round.messages if late else round.counted
         fields = {"messages": written, "late_left_out": round.messages - written}
         if as_json:

@@ -1,0 +1,124 @@
+import csv
+import hashlib
+import json
+import shutil
+import socket
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pytest
+from collecting import DAY, batch, chirpstack, fleet, spec, tts
+
+import fewbits as fb
+from fewbits.cli import main
+from fewbits.collector import export, views
+from fewbits.collector.database import Database
+
+FIXTURES = Path(__file__).parent.parent / "fixtures"
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    """Run a command beside spec.json. Its exit code, and its JSON or else all that it printed."""
+    monkeypatch.chdir(tmp_path)
+    spec().save("spec.json")
+
+    def command(line):
+        with pytest.raises(SystemExit) as stop:
+            main(line.split())
+        out, err = capsys.readouterr()
+        return stop.value.code, json.loads(out) if out.startswith("{") else out + err
+
+    return command
+
+
+def test_estimate_on_an_export_gives_the_collectors_answer(client, run):
+    odd = ["=1+1", "'=1+1", "-5", "007", "7", "12e3", "NA", 'a,"b', "a\nb", "水", "@x", "#"]
+    ids = odd + [device for device, _ in fleet(30)]
+    for seed in (0, 1):  # the second payload of each device must lose again in the file
+        pairs = zip(ids, (payload for _, payload in fleet(len(ids), seed)), strict=True)
+        client.post(f"/rounds/{DAY}/messages", json=batch(pairs))
+    client.post("/uplinks/tts", json=tts(*fleet(1, seed=2)[0]))
+    client.post(f"/rounds/{DAY}/close")
+    client.post("/uplinks/chirpstack", json=chirpstack(*fleet(40)[-1]))
+    ours = client.get(f"/rounds/{DAY}").json()
+    written = run(f"rounds --db fleet.db --export {DAY} -o day.csv --json")
+    assert written == (0, {"messages": 85, "late_left_out": 1})
+    assert Path("day.csv").read_bytes() == client.get(f"/rounds/{DAY}/messages").content
+    theirs = run("estimate spec.json day.csv --json")[1]
+    assert all(theirs[key] == ours[key] for key in ("devices", "shares", "low", "high"))
+    assert (ours["devices"], ours["repeats"] + ours["conflicts"]) == (42, theirs["repeats"])
+    with open("day.csv", encoding="utf-8", newline="") as file:
+        rows = list(csv.DictReader(file))
+    assert not any(row["device"][0] in "=-@" for row in rows)
+    assert rows[-1]["time"] == f"{DAY}T08:00:00.123456Z"
+    assert run(f"rounds --db fleet.db --export {DAY} -o fleet.db")[0] == 2
+
+
+def test_monitor_takes_closed_rounds_in_order_and_needs_no_extra(client, run, monkeypatch):
+    moved = [(device, spec().encode(device, {"tamper": 9})) for device, _ in fleet(99)]
+    for day, pairs in ((3, moved), (1, fleet(99)), (2, fleet(99, seed=1))):
+        client.post(f"/rounds/2026-03-0{day}/messages", json=batch(pairs))
+    for name in ("fastapi", "starlette", "uvicorn", "paho"):
+        monkeypatch.setitem(sys.modules, name, None)
+    assert run("serve spec.json --db other.db") == (
+        2,
+        "fewbits: serve needs fastapi, paho, uvicorn: pip install 'fewbits[collector]'\n",
+    )
+    assert run("monitor --db fleet.db")[0] == 4
+    for day in (1, 2):
+        client.post(f"/rounds/2026-03-0{day}/close")
+    code, fields = run("monitor spec.json --db fleet.db --json")
+    assert (code, fields["baseline"], fields["left_out"]) == (0, "2026-03-01", ["2026-03-03"])
+    assert run("monitor --db fleet.db --provisional")[0] == 3
+    assert " 2026-03-03 open 99 " in " ".join(run("rounds --db fleet.db")[1].split())
+
+
+def test_a_detector_with_no_baseline_collects_and_says_what_it_needs(connect):
+    detector, rng = fb.detector(4, bits=4, protocol="signs", seed=1), np.random.default_rng(0)
+    client = connect({"pumps": detector})
+    for name, mean in (("a", 0), ("b", 1)):
+        pairs = [(i, detector.encode(i, rng.normal(mean, size=4))) for i in range(100)]
+        client.post(f"/rounds/{name}/messages", json=batch(pairs))
+    fields = client.get("/rounds/b").json()
+    assert (fields["devices"], fields["verdict"]) == (100, "insufficient data")
+    assert "?reference=" in fields["notes"][0] and "?reference=" in client.get("/").text
+    assert client.get("/rounds/b?reference=a").json()["verdict"] == "shift"
+    assert "Detector: shift" in client.get("/?reference=a").text
+
+
+def test_bad_usage_is_explained(run):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        for line, cause in [
+            (f"serve spec.json --db x.db --port {taken.getsockname()[1]}", "cannot listen"),
+            ("serve spec.json --db absent/x.db --port 0", "cannot use the database"),
+            ("serve spec.json --db x.db --port 0 --fport 1=other", "no spec 'other'"),
+            ("serve spec.json --db x.db --port 0 --round-length week", "length of time"),
+            ("monitor --db absent.db", "no such file"),
+            ("rounds --db spec.json", "not a database"),
+        ]:
+            code, text = run(line)
+            assert code == 2 and cause in text, line
+    assert not Path("absent.db").exists()
+
+
+@pytest.mark.parametrize("writable", [False, True])
+def test_a_database_of_format_1_opens_whole(tmp_path, writable):
+    """The two files were written once, and are never to be made again."""
+    saved = json.loads((FIXTURES / "database-1.json").read_text("utf-8"))
+    path = shutil.copy(FIXTURES / "database-1.db", tmp_path)
+    with closing(Database(path, writable=writable)) as database:
+        stored = database.spec("meters")
+        assert stored.fingerprint == saved["spec"]
+        assert [round.name for round in database.rounds(saved["spec"])] == list(saved["rounds"])
+        for name, expected in saved["rounds"].items():
+            fields = views.answer(database, stored, name, views.Question())[0]
+            assert fields.items() >= expected["counts"].items()
+            assert fields["shares"] == pytest.approx(expected["shares"], abs=1e-9)
+            round = database.round(saved["spec"], name)
+            text = "".join(export.csv_parts(database, round, late=True))
+            assert hashlib.sha256(text.encode()).hexdigest() == expected["export_sha256"]
+            assert database.ports(round) == expected["ports"]
+        assert database.rejects(100) == saved["rejects"]
