@@ -17,15 +17,20 @@ UNIT = 2400
 VALUES = 400_000  # for each shape: the standard error is about 0.2%
 
 
-def share_of_limit(width, bits, rng):
-    """A score's slope in its value's mean is their covariance, by Stein's lemma."""
+def measured(width, bits, rng):
+    """The share of the limit kept and, if levels differ in size, how much of their square is used.
+
+    A score's slope in its value's mean is their covariance, by Stein's lemma.
+    """
     code, devices = trellis.Trellis.design(width, bits, UNIT), VALUES // width
     values = np.rint(UNIT * rng.standard_normal((devices, width))).astype(np.int32)
     tags, payloads = rng.integers(2**63, size=devices), np.zeros((devices, -(-bits // 8)), np.uint8)
-    constants, work = (0,) * 6 + code.constants(), np.empty(code.scratch(), np.int32)
+    constants, work = (0,) * 6 + code.constants(), batch.scratch(*code.scratch())
     batch.over_rows(type(code).writer)(constants, (width, 1, width), tags, values, work, payloads)
     code.decode(tags, payloads, scores := np.empty(values.shape, np.float32))
-    return np.corrcoef(values.ravel(), scores.ravel())[0, 1] ** 2 / trellis.limit(width, bits)
+    share = np.corrcoef(values.ravel(), scores.ravel())[0, 1] ** 2 / trellis.limit(width, bits)
+    square = np.mean(scores**2, dtype=float) / np.mean(code.levels**2)
+    return round(share, 3), round(square, 3) if len(code.levels) > 2 else None
 
 
 def widths(bits):
@@ -38,7 +43,8 @@ def widths(bits):
 if __name__ == "__main__":
     rng, lines = np.random.default_rng(0), []
     for bits in (*range(2, 17), 20, 24, 32, 48, 88, 256):
-        shares = [round(share_of_limit(width, bits, rng), 3) for width in widths(bits)]
-        lines.append(f'"{bits}": {json.dumps({"widths": widths(bits), "shares": shares})}')
+        shares, squares = zip(*(measured(width, bits, rng) for width in widths(bits)), strict=True)
+        row = {"widths": widths(bits), "shares": shares, "squares": [s for s in squares if s]}
+        lines.append(f'"{bits}": {json.dumps(row)}')
     target = Path(trellis.__file__).with_name("trellis.json")
     target.write_text("{\n" + ",\n".join(lines) + "\n}\n")

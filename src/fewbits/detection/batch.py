@@ -16,7 +16,7 @@ from numba.extending import intrinsic
 
 from fewbits.core.arrays import Array
 from fewbits.core.compiled import kernel
-from fewbits.device.projection import cohort_of, reading_step
+from fewbits.device.projection import cohort_of, raised_steps
 
 ROWS, LANES = 4, 16  # devices and directions in a tile, whose sums stay in registers
 
@@ -44,6 +44,13 @@ def projected(steps: Array, tiles: Array, offsets: Array) -> Array:
     return values
 
 
+def scratch(rows: int, length: int) -> Array:
+    """Space for an encoder whose rows start on cache lines, which makes its vector loops faster."""
+    length += -length % LANES
+    space = np.empty(rows * length + LANES, np.int32)
+    return space[-space.ctypes.data % 64 // 4 :][: rows * length].reshape(rows, length)
+
+
 @cache
 def over_rows(writer: Callable[..., None]) -> Callable[..., None]:
     """Compile the second half of an encoder, to run on each device's window of values."""
@@ -69,9 +76,9 @@ def _to_steps(rows: Array, centre: Array, gain: Array, steps: Array, whole: Arra
     for row in range(len(rows)):
         readings, out, missing = rows[row], steps[row], False
         for i in range(len(readings)):
-            finite = abs(readings[i]) < np.inf
-            missing |= not finite
-            out[i] = reading_step(readings[i] if finite else 0.0, centre[i], gain[i])
+            missing |= readings[i] - readings[i] != 0
+            # `reading_step`, through 32 bits: processors have no vector form of its 64-bit `int`.
+            out[i] = np.int32(raised_steps(readings[i], centre[i], gain[i])) - 8192
         whole[row] = not missing
 
 

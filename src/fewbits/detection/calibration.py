@@ -92,7 +92,7 @@ def _clear_of_ties(ordered: Array, centre: Array, gain: Array) -> Array:
 def in_steps(rows: Array, centre: Array, gain: Array) -> Array:
     """`device.projection.reading_step` for the few rows that are fitted."""
     with np.errstate(over="ignore"):
-        return np.floor(np.clip((rows - centre) * gain, -MOST_STEPS, MOST_STEPS) + 8192.5) - 8192
+        return np.clip(np.floor((rows - centre) * gain + 8192.5) - 8192, -MOST_STEPS, MOST_STEPS)
 
 
 def projection(problem: Problem, directions: int) -> Projection:

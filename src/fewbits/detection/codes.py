@@ -5,6 +5,7 @@ Under the Gaussian model with no shift, scores have mean zero and are uncorrelat
 
 from collections.abc import Callable
 from functools import cache
+from math import inf
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -26,9 +27,14 @@ MEANS = np.linspace(0, 10, 501)  # at which a code's response is tabulated
 class Code(Stored):
     encoder: ClassVar[Callable[..., None]]
     writer: ClassVar[Callable[..., None]]  # the encoder's second half
-    doubt: ClassVar[float] = 0.0  # the relative error of `response`, for small shifts
+    # How far `response` is trusted: its relative error, the least share of its first slope at
+    # which it is inverted, and the greatest load.
+    doubt: ClassVar[float] = 0.0
+    faintest: ClassVar[float] = 1e-3
+    heaviest: ClassVar[float] = inf
 
     width: int = Field(ge=1)
+    unit: float = Field(gt=0)  # a value's standard deviation
     step: int = Field(ge=1)  # what the writer divides values by
 
     @property
@@ -46,14 +52,14 @@ class Code(Stored):
     def decode(self, tags: Array, payloads: Array, scores: Array) -> None:
         raise NotImplementedError
 
-    def response(self, unit: float, load: float = 0.0) -> tuple[Array, Array]:
+    def response(self, load: float = 0.0) -> tuple[Array, Array]:
         """A score's mean and mean square, for a normal value with each of `MEANS` as its mean.
 
-        `unit` is that value's standard deviation, and `load` the window's mean squared shift.
+        `load` is the mean of the squared shifts of all the values in the window.
         """
         raise NotImplementedError
 
-    def draw(self, unit: float, means: Array, counts: Array, rng: Any) -> tuple[Array, Array]:
+    def draw(self, means: Array, counts: Array, rng: Any) -> tuple[Array, Array]:
         """Sums of scores and of their squares, for `counts` normal values with these means."""
         raise NotImplementedError
 
@@ -82,7 +88,7 @@ class Levels(Code):
     @classmethod
     def design(cls, width: int, bits: int, unit: float) -> Self:
         depth = min(bits // width, DEEPEST)
-        return cls(width=width, depth=depth, step=max(1, round(SPACING[depth] * unit)))
+        return cls(width=width, unit=unit, depth=depth, step=max(1, round(SPACING[depth] * unit)))
 
     @staticmethod
     @cache
@@ -108,11 +114,11 @@ class Levels(Code):
 
         return sign_moments(payloads, self.width, pairs)
 
-    def response(self, unit: float, load: float = 0.0) -> tuple[Array, Array]:
-        return _level_response(self.depth, round(self.step / unit, 4))
+    def response(self, load: float = 0.0) -> tuple[Array, Array]:
+        return _level_response(self.depth, round(self.step / self.unit, 4))
 
-    def draw(self, unit: float, means: Array, counts: Array, rng: Any) -> tuple[Array, Array]:
-        chances, scores = level_chances(self.depth, self.step / unit, means)
+    def draw(self, means: Array, counts: Array, rng: Any) -> tuple[Array, Array]:
+        chances, scores = level_chances(self.depth, self.step / self.unit, means)
         drawn = rng.multinomial(counts, chances)
         return drawn @ scores, drawn @ scores**2
 

@@ -21,6 +21,7 @@ from fewbits.device.norm import encode_norms, write_norms
 from fewbits.device.projection import MOST_STEPS
 
 FINER = 4  # steps than other protocols take, so that rounding leaves the χ² law intact
+CLAMPED = MOST_STEPS / (FINER * STEPS)  # standard deviations
 ONE_SCORE = Layout(1, 1, 1)
 
 
@@ -77,7 +78,7 @@ class Norm(DetectionProtocol):
 
         widths, counts, bars = self._blocks
         if one_feature:
-            moved = 1 - chndtr(bars[-1], widths[-1], min(shift**2, 1e6))
+            moved = 1 - chndtr(bars[-1], widths[-1], min(shift, CLAMPED) ** 2)
             return float(self.rate(0) + (moved - self.rate(0)) / self.used)
         squares = np.minimum(shift**2 * widths / self.size, 1e6)
         return float(1 - counts @ chndtr(bars, widths, squares) / self.used)
@@ -120,7 +121,7 @@ class Norm(DetectionProtocol):
     def draw(self, mean: Array, devices: int, rng: Any) -> Sums:
         from scipy.special import chndtr
 
-        squares = np.minimum(mean**2, MOST_STEPS)
+        squares = np.minimum(np.abs(mean), CLAMPED) ** 2
         moved = np.bincount(np.arange(self.size) % self.used, squares)
         bars = self.thresholds / (FINER * STEPS) ** 2
         rates = 1 - chndtr(bars, _widths(self.size, self.used), moved)
@@ -147,7 +148,9 @@ class RateAgainstModel(Evidence):
 
     def as_small(self, shift: float) -> float:
         hits = max(self.hits, int(self.trials * self.scheme.rate(0)))
-        return _at_least(self.trials - hits, self.trials, 1 - self.scheme.rate(shift))
+        return _at_least(
+            self.trials - hits, self.trials, 1 - self.scheme.rate(shift, one_feature=True)
+        )
 
 
 class RateChange(Evidence):
@@ -162,19 +165,17 @@ class RateChange(Evidence):
         self.shift = _shift_for(scheme, scheme.rate(0) + self.change, scheme.used * now["count"][0])
         self.saturated = float(any(abs(g.mean) == scheme.used for g in groups))
 
-    def _deviate(self, shift: float) -> float:
-        return (self.change - self.scheme.rate(shift) + self.scheme.rate(0)) / self.error
-
     def as_large(self, shift: float) -> float:
         from scipy.special import ndtr
 
-        opposite = 2 * self.change / self.error - self._deviate(shift)
-        return float(ndtr(-self._deviate(shift)) + ndtr(-opposite))
+        expected = self.scheme.rate(shift) - self.scheme.rate(0)
+        return float(ndtr((np.array([expected, -expected]) - self.change) / self.error).sum())
 
     def as_small(self, shift: float) -> float:
         from scipy.special import ndtr
 
-        return float(ndtr(self._deviate(shift)))
+        expected = self.scheme.rate(shift, one_feature=True) - self.scheme.rate(0)
+        return float(ndtr((self.change - expected) / self.error))
 
 
 def _widths(size: int, blocks: int) -> Array:

@@ -7,10 +7,9 @@ import numpy as np
 
 from fewbits.core.arrays import Array
 from fewbits.detection import laws
-from fewbits.detection.codes import MEANS
+from fewbits.detection.codes import MEANS, Code
 from fewbits.detection.layout import Layout
 from fewbits.detection.scores import half_step
-from fewbits.detection.size import Response
 
 LENGTHS = 12  # at which saturation is worked out, among those that a shift may seem to have
 
@@ -18,7 +17,7 @@ LENGTHS = 12  # at which saturation is worked out, among those that a shift may 
 def score_power(
     layout: Layout,
     size: int,
-    response: Response,
+    code: Code,
     shift: float,
     devices: float,
     reference: float | None,
@@ -37,7 +36,7 @@ def score_power(
     if each <= 0:
         return 0.0
     shares, weights = laws.seen_share(count, size)
-    null = response(0.0)[1][0]
+    null = code.response(0.0)[1][0]
     sizes, chances = (np.ones(1), np.ones(1) / count) if one_feature else _coordinates(count)
     # The weight of this round in the covariance that `scores.against_reference` uses.
     lean = 1.0 if reference is None else (2 * devices + reference) / (3 * (devices + reference))
@@ -47,7 +46,9 @@ def score_power(
         grid = np.geomspace(max(shares[0], shares[-1] / 1e3), shares[-1], min(LENGTHS, len(shares)))
         gains, noises = [], []
         for seen in max(length, 1e-6) * np.sqrt(grid):
-            mean, square = (np.interp(seen * sizes, MEANS, c) for c in response(seen**2 / count))
+            mean, square = (
+                np.interp(seen * sizes, MEANS, c) for c in code.response(seen**2 / count)
+            )
             if reference is None:
                 assumed, actual = square, square - mean**2
             else:
@@ -70,7 +71,7 @@ def score_power(
     if reference is not None:
         bar = _within_groups(bar, count, lean, devices, reference)
     if tolerance:
-        allowed = moved(tolerance)
+        allowed = moved(tolerance * (1 + code.doubt))
         bar = max(bar, laws.first_true(lambda x: passing(x, *allowed) <= alpha, 1e14))
     return min(passing(bar, *moved(shift)), 1.0) if bar < inf else 0.0
 

@@ -1,7 +1,7 @@
 """What `signs`, `rotation` and `codebook` share: cohorts that send directions through a code."""
 
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -15,7 +15,7 @@ from fewbits.detection.codes import Code, Levels
 from fewbits.detection.layout import Layout
 from fewbits.detection.power import score_power
 from fewbits.detection.protocol import DetectionProtocol, Evidence
-from fewbits.detection.size import Length, Response
+from fewbits.detection.size import Length
 from fewbits.detection.trellis import Trellis
 from fewbits.device.projection import MOST_STEPS, cohort_of
 
@@ -28,18 +28,18 @@ class Projected(DetectionProtocol):
     cohorts: int = Field(ge=1)
     weights: Ints  # a row a direction
     offsets: Ints
-    unit: float = Field(gt=0)  # one standard deviation along a direction
     code: Levels | Trellis
 
     @classmethod
     def build(
         cls, problem: Problem, layout: Layout, rotate: bool, code: Callable[[int, int, float], Code]
     ) -> Self:
-        found = calibration.Projection(np.empty(0), np.empty(0), STEPS)
+        weights, offsets, unit = np.empty(0), np.empty(0), float(STEPS)
         if rotate:
-            found = calibration.projection(problem, layout.directions)
-        chosen: Any = code(layout.width, problem.bits, found.unit)
-        return cls(**problem.fields(), **found._asdict(), cohorts=layout.cohorts, code=chosen)
+            weights, offsets, unit = calibration.projection(problem, layout.directions)
+        chosen: Any = code(layout.width, problem.bits, unit)
+        front = {"cohorts": layout.cohorts, "weights": weights, "offsets": offsets}
+        return cls(**problem.fields(), **front, code=chosen)
 
     @property
     def layout(self) -> Layout:
@@ -48,10 +48,6 @@ class Projected(DetectionProtocol):
     @property
     def used(self) -> int:
         return self.code.used
-
-    @property
-    def response(self) -> Response:
-        return partial(self.code.response, self.unit)
 
     def stages(self) -> tuple[Stage, ...]:
         front = (self.centre, self.gain, self.weights.ravel(), self.offsets)
@@ -75,7 +71,7 @@ class Projected(DetectionProtocol):
             values = steps.astype(np.int32)
         if layout.overlaps:
             values = np.hstack([values[:, :directions], values[:, :width]])
-        work, run = np.empty(self.code.scratch(), np.int32), batch.over_rows(type(self.code).writer)
+        work, run = batch.scratch(*self.code.scratch()), batch.over_rows(type(self.code).writer)
         run(self.stages()[0].constants, tuple(layout), tags, values, work, payloads)
 
     def sums(self, tags: Array, payloads: Array) -> Sums:
@@ -101,9 +97,7 @@ class Projected(DetectionProtocol):
             test, groups = scores.against_model(self.layout, now), [now]
         else:
             test, groups = scores.against_reference(self.layout, now, reference), [now, reference]
-        return test and Length(
-            test, self.size, self.layout, self.response, groups, self.names_features
-        )
+        return test and Length(test, self.size, self.layout, self.code, groups, self.names_features)
 
     def power(
         self,
@@ -116,11 +110,11 @@ class Projected(DetectionProtocol):
     ) -> float:
         question = (shift, devices, reference, alpha, tolerance)
         aligned = one_feature and not len(self.weights)
-        return score_power(self.layout, self.size, self.response, *question, aligned)
+        return score_power(self.layout, self.size, self.code, *question, aligned)
 
     def draw(self, mean: Array, devices: int, rng: Any) -> Sums:
         steps = np.clip(mean * STEPS, -MOST_STEPS, MOST_STEPS)
-        means = (self.weights @ steps if len(self.weights) else steps) / self.unit
+        means = (self.weights @ steps if len(self.weights) else steps) / self.code.unit
         count = rng.multinomial(devices, np.full(self.cohorts, 1 / self.cohorts))
-        first, second = self.code.draw(self.unit, means[self.layout.positions], count[:, None], rng)
+        first, second = self.code.draw(means[self.layout.positions], count[:, None], rng)
         return {"count": count, "first": first, "second": second}

@@ -13,6 +13,7 @@ from fewbits.detection import laws
 from fewbits.detection.layout import POWER
 from fewbits.detection.protocol import Evidence
 
+CLAMPED = 28.0  # a reading that moves further may be cut short, and make the shift seem this long
 SMALLEST_PVALUE = 1e-300
 TOO_FEW = "too few devices for any shift beyond the tolerance to be seen reliably"
 NOTHING_VARIES = "no messages to compare, or all alike: the readings may be far from the centre"
@@ -68,8 +69,8 @@ class Detection(Result):
             return NOTHING_VARIES if self.devices > 1 else TOO_FEW
         if self._power(laws.LARGEST_SHIFT) < POWER:
             return TOO_FEW
-        moved = self.evidence.pvalue < self.alpha
-        return OUT_OF_RANGE if self.evidence.saturated > (0 if moved else 0.5) else None
+        unbounded = self.evidence.pvalue < self.alpha and self.high == inf
+        return OUT_OF_RANGE if unbounded or self.evidence.saturated > 0.5 else None
 
     @property
     def shift(self) -> float:
@@ -85,7 +86,7 @@ class Detection(Result):
     def high(self) -> float:
         if (evidence := self.evidence) is None or evidence.saturated:
             return inf
-        found = laws.first_true(lambda shift: evidence.as_small(shift) <= self.alpha / 2)
+        found = laws.first_true(lambda shift: evidence.as_small(shift) <= self.alpha / 2, CLAMPED)
         return max(found, self.shift)
 
     @cached_property

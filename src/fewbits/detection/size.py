@@ -1,21 +1,17 @@
 """The length of a shift, from the Gaussian means that would give the scores that were seen."""
 
-from collections.abc import Callable
 from functools import cached_property
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
 from fewbits.core.arrays import Array
 from fewbits.core.protocol import Sums
 from fewbits.detection import laws
-from fewbits.detection.codes import MEANS
+from fewbits.detection.codes import MEANS, Code
 from fewbits.detection.layout import Layout
 from fewbits.detection.protocol import Evidence
 from fewbits.detection.scores import ChiSquare, Moments, times
-
-# `Code.response`, given the load.
-Response: TypeAlias = Callable[[float], tuple[Array, Array]]
 
 
 class Located(NamedTuple):
@@ -28,25 +24,28 @@ class Located(NamedTuple):
     saturated: Array
 
 
-def locate(layout: Layout, response: Response, sums: Sums) -> Located:
+def locate(layout: Layout, code: Code, sums: Sums) -> Located:
     counts, totals = layout.pooled(sums["count"]), layout.pooled(sums["first"])
     # Half a device at zero keeps the inverse finite when all of the others agree.
-    scores, means = np.abs(totals) / (counts + 0.5), np.zeros(len(counts))
-    curve, squares = response(0.0)
-    for _ in range(12):
-        means = np.interp(scores, curve, MEANS)
-        noise = squares[0] / (curve[1] / MEANS[1]) ** 2 / np.maximum(counts, 1)
-        before, (curve, squares) = curve, response(max(np.mean(means**2 - noise), 0))
-        if np.allclose(curve, before, 1e-3):
+    scores, load = np.abs(totals) / (counts + 0.5), 0.0
+    for _ in range(20):
+        curve, squares = code.response(load)
+        slopes = np.gradient(curve, MEANS)
+        reach = np.flatnonzero(slopes >= code.faintest * slopes[0])[-1] + 1
+        means = np.interp(scores, curve[:reach], MEANS[:reach])
+        noise = squares[0] / slopes[0] ** 2 / np.maximum(counts, 1)
+        before, load = load, max(np.mean(means**2 - noise), 0)
+        if abs(load - before) < 1e-3 or code.heaviest == np.inf:
             break
-    slopes = np.interp(means, MEANS, np.gradient(curve, MEANS))
     # Near the end of the curve, a slope read at the estimate would make its error seem boundless.
-    factors = (counts > 0) / np.maximum((counts + 0.5) * slopes, curve[-1])
+    factors = (counts > 0) / np.maximum((counts + 0.5) * np.interp(means, MEANS, slopes), curve[-1])
     moments = Moments.of(sums)
     blocks, where = layout.joined(times(moments.devices, moments.covariance))
-    blocks = blocks + squares[0] * np.eye(blocks.shape[1])  # what the mean took, never zero
+    blocks = blocks + squares[0] * np.eye(blocks.shape[1])  # what the mean took, and never zero
     blocks *= factors[where][:, :, None] * factors[where][:, None, :]
-    saturated = np.abs(totals) + 2 * curve[-1] > counts * curve[-1] * 0.999
+    saturated = (np.abs(totals) + 2 * curve[-1] >= counts * curve[reach - 1]) | (
+        load > code.heaviest
+    )
     return Located(np.sign(totals) * means, blocks, where, counts > 0, saturated)
 
 
@@ -62,13 +61,16 @@ class Length(Evidence):
         test: ChiSquare,
         size: int,
         layout: Layout,
-        response: Response,
+        code: Code,
         groups: list[Sums],
         names_features: bool,
     ) -> None:
         self.statistic, self.pvalue, self.deviates = test.statistic, test.pvalue, test.deviates
         self.size, self.names_features = size, names_features
-        now, *others = (locate(layout, response, sums) for sums in groups)
+        now, *others = (locate(layout, code, sums) for sums in groups)
+        # A code's response is less sure the further out it is read.
+        furthest = max(np.abs(group.means).max() for group in (now, *others))
+        self.margin = 1 + code.doubt * (1 + 2 * furthest)
         for other in others:
             now = Located(
                 now.means - other.means,
@@ -99,11 +101,11 @@ class Length(Evidence):
         return min(float(weights @ ndtr(side * z)), 1.0)
 
     def as_large(self, shift: float) -> float:
-        return self._tail(self.excess, shift, -1)
+        return self._tail(self.excess, shift * self.margin, -1)
 
     def as_small(self, shift: float) -> float:
         # A round that is quieter than noise is luck, and must not narrow the interval to nothing.
-        return self._tail(max(self.excess, 0), shift, 1)
+        return self._tail(max(self.excess, 0), shift / self.margin, 1)
 
     def by_feature(self, tolerance: float) -> tuple[Array, Array] | None:
         from scipy.special import ndtr

@@ -33,7 +33,7 @@ class Trellis(Code):
 
     encoder = device.encode_trellis
     writer = device.write_trellis
-    doubt = 0.02
+    doubt, faintest, heaviest = 0.02, 0.15, 2.0
 
     bits: int = Field(ge=2)
     masks: Ints  # the highest digit first; the number of columns is a power of two
@@ -49,18 +49,14 @@ class Trellis(Code):
         masks = _spread_masks(bits, width, digits) if bits <= WINDOW else np.array(MASKS[:digits])
         levels = np.array([NormalDist().inv_cdf((i + 0.5) / 2**digits) for i in range(2**digits)])
         levels *= unit / step * np.sqrt(limit(width, bits) / np.mean(levels**2))
-        return cls(width=width, step=step, bits=bits, masks=masks, levels=np.rint(levels))
+        return cls(
+            width=width, unit=unit, step=step, bits=bits, masks=masks, levels=np.rint(levels)
+        )
 
     @staticmethod
-    @cache
     def efficiency(width: int, bits: int) -> float:
         """The share of the information on a small shift that it keeps, between measured shapes."""
-        measured = _measured()
-        shares = [
-            np.interp(np.log(width / bits), np.log(np.array(row["widths"]) / n), row["shares"])
-            for n, row in measured.items()
-        ]
-        return limit(width, bits) * float(np.interp(-1 / bits, [-1 / n for n in measured], shares))
+        return limit(width, bits) * _interpolated("shares", width, bits)
 
     @property
     def used(self) -> int:
@@ -84,24 +80,27 @@ class Trellis(Code):
         ends = np.array([window_end(i, self.width, self.bits) for i in range(self.width)])
         _decode(self.table, ends, tags, payloads, np.empty_like(ends), scores)
 
-    def response(self, unit: float, load: float = 0.0) -> tuple[Array, Array]:
+    def response(self, load: float = 0.0) -> tuple[Array, Array]:
         """A long code acts on each value like the test channel of rate-distortion theory.
 
         That picks levels at random, the nearer the likelier. Its sharpness is set to give the
         code's efficiency, and falls under load so that the rate stays the same.
         """
-        levels, scale = tuple(self.levels.tolist()), round(self.step / unit, 5)
+        levels, scale = tuple(self.levels.tolist()), round(self.step / self.unit, 5)
         rates, means, squares = _channels(levels, scale)
         sharpness = np.arange(len(means))
         kept = np.maximum.accumulate((means[:, 1] / MEANS[1]) ** 2 / squares[:, 0])
         idle = np.interp(self.efficiency(self.width, self.bits), kept, sharpness)
         rate = np.interp(idle, sharpness, rates @ _normal(0, 1))
         loaded = np.interp(rate, rates @ _normal(0, (1 + load) ** 0.5), sharpness)
-        mix = np.maximum(1 - np.abs(sharpness - loaded), 0)
-        return mix @ means, mix @ squares
+        mix, mend = np.maximum(1 - np.abs(sharpness - loaded), 0), 1.0
+        if len(levels) > 2:  # a short code's levels are not used quite as the channel's are
+            square = _interpolated("squares", self.width, self.bits) * np.mean(self.levels**2)
+            mend = (square / np.interp(idle, sharpness, squares[:, 0])) ** (1 / (1 + load))
+        return mix @ means * mend**0.5, mix @ squares * mend
 
-    def draw(self, unit: float, means: Array, counts: Array, rng: Any) -> tuple[Array, Array]:
-        curves = self.response(unit, float(np.mean(means**2)))
+    def draw(self, means: Array, counts: Array, rng: Any) -> tuple[Array, Array]:
+        curves = self.response(float(np.mean(means**2)))
         mean, square = (np.interp(np.abs(means), MEANS, curve) for curve in curves)
         spread = np.sqrt(counts * np.maximum(square - mean**2, 0))
         first = rng.normal(counts * mean * np.sign(means), spread)
@@ -115,9 +114,23 @@ def limit(width: int, bits: int) -> float:
 
 @cache
 def _measured() -> dict[int, dict[str, list[float]]]:
-    """Shares of `limit`, by bits and width. Written by benchmarks/detection_codes.py."""
+    """By bits and width: shares of `limit`, and a score's mean square over that of the levels.
+
+    Written by benchmarks/detection_codes.py.
+    """
     text = Path(__file__).with_name("trellis.json").read_text()
     return {int(bits): row for bits, row in json.loads(text).items()}
+
+
+@cache
+def _interpolated(what: str, width: int, bits: int) -> float:
+    at_this_rate = [
+        np.interp(
+            np.log(width / bits), np.log(np.divide(row["widths"], n))[: len(row[what])], row[what]
+        )
+        for n, row in _measured().items()
+    ]
+    return float(np.interp(-1 / bits, [-1 / n for n in _measured()], at_this_rate))
 
 
 @cache

@@ -10,10 +10,14 @@ from fewbits.device.payload import put_bits
 MOST_STEPS = 8191
 
 
+def raised_steps(reading: float, centre: float, gain: float) -> float:
+    """Steps from the centre, within ±8,191, raised so that cutting off the fraction rounds them."""
+    steps = (reading - centre) * gain + 8192.5
+    return max(min(steps, 16383.0), 1.0)
+
+
 def reading_step(reading: float, centre: float, gain: float) -> int:
-    """The nearest whole number of steps from the centre, within ±8,191."""
-    steps = min(max((reading - centre) * gain, -8191.0), 8191.0)
-    return int(steps + 8192.5) - 8192
+    return int(raised_steps(reading, centre, gain)) - 8192
 
 
 def cohort_of(tag: int, cohorts: int) -> int:

@@ -10,6 +10,7 @@ from fewbits.device.payload import put_bits
 from fewbits.device.projection import project
 
 WINDOW = 8
+HALF = 128  # of the values that a full window can take
 FLIPS = 1  # the purpose of the coins
 CHOICES_A_WORD = 30
 UNREACHED = 1 << 29
@@ -35,16 +36,16 @@ def fill_flips(tag: int, width: int, flips: Buffer) -> None:
             flips[start + j] = 1 - 2 * (drawn >> j & 1)
 
 
-def take_bit(half: int, count: int, cost: Buffer, best: Buffer, choices: Buffer) -> None:
-    """Slide every window by a bit, and note for each the better value of the bit that left."""
-    for s in range(half):
+def take_bit(cost: Buffer, best: Buffer, choices: Buffer) -> None:
+    """Slide every window by a bit, and push onto `choices` the better value of the one it drops."""
+    for s in range(HALF):
         even, odd = cost[2 * s], cost[2 * s + 1]
         best[s] = min(even, odd)
-        choices[s] = choices[s] & (1 << count) - 1 | (odd < even) << count
-    for s in range(half):
+        choices[s] = (choices[s] & 0x1FFFFFFF) << 1 | (odd < even)
+    for s in range(HALF):
         cost[s] = best[s]
-    for s in range(half):
-        cost[half + s] = best[s]
+    for s in range(HALF):
+        cost[HALF + s] = best[s]
 
 
 def write_trellis(
@@ -54,14 +55,14 @@ def write_trellis(
     flips, cost, best = work[1], work[2], work[3]
     window = min(bits, WINDOW)
     states = 1 << window
-    half, turn = states >> 1, first_place(tag, width)
+    turn = first_place(tag, width)
     fill_flips(tag, width, flips)
     read = bits if bits <= WINDOW else 0
     for s in range(states):
         cost[s] = UNREACHED if s and not read else 0
     for place in range(width):
         while read < window_end(place, width, bits):
-            take_bit(half, read % CHOICES_A_WORD, cost, best, work[4 + read // CHOICES_A_WORD])
+            take_bit(cost, best, work[4 + read // CHOICES_A_WORD])
             read += 1
         j = place - turn if place >= turn else place - turn + width
         twice = 2 * min(max(values[j] * flips[j] // step, -128), 127) + 1
@@ -77,8 +78,9 @@ def write_trellis(
         state += 1
     put_bits(out, bits - window, window, state)
     for read in range(bits - 1, window - 1, -1):
-        state &= half - 1
-        left = work[4 + read // CHOICES_A_WORD][state] >> read % CHOICES_A_WORD & 1
+        state &= HALF - 1
+        later = min(bits - 1 - read, CHOICES_A_WORD - 1 - read % CHOICES_A_WORD)
+        left = work[4 + read // CHOICES_A_WORD][state] >> later & 1
         put_bits(out, read - window, 1, left)
         state = 2 * state + left
 
