@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
@@ -32,10 +32,10 @@ class Fleet:
     entries: float = np.inf
 
     @classmethod
-    def iid(cls, shares: Array, events: int) -> "Fleet":
+    def iid(cls, shares: Array, events: int, devices: int = 0, rng: Any = 0) -> "Fleet":
         """Devices that each draw that many events from `shares`."""
-        rng, size = np.random.default_rng(0), len(shares)
-        devices = max(4, SIMULATED_ENTRIES // min(events, size))
+        rng, size = np.random.default_rng(rng), len(shares)
+        devices = devices or max(4, SIMULATED_ENTRIES // min(events, size))
         if events >= size:
             counts = rng.multinomial(events, shares, devices).ravel()
             cell = np.flatnonzero(counts)

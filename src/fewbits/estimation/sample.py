@@ -83,9 +83,13 @@ class Sample(ModelFree):
         if len(payloads):
             multisets.decode(self.rank_bits, self.draws, self.exact, payloads, weights, tables[0])
 
-    def noise(self, fleet: Fleet) -> Array:
+    def taken(self, fleet: Fleet) -> Array:
+        """About how many events each device sends."""
         taken = np.where(fleet.events <= self.exact, fleet.events, self.draws)
         if self.urn:
             more = urn_fit.expected_draws(self.urn, fleet, self.own_bits)
             taken = np.where((more > 0) & (taken != fleet.events), more, taken)
-        return fleet.by_category(urn_fit.rounding_noise(fleet, taken))
+        return taken
+
+    def noise(self, fleet: Fleet) -> Array:
+        return fleet.by_category(urn_fit.rounding_noise(fleet, self.taken(fleet)))
