@@ -53,8 +53,12 @@ def split(rows: Array, seed: int) -> tuple[Array, Array]:
             f"and has {len(rows)}"
         )
     order = np.random.default_rng([seed, 0]).permutation(len(rows))
-    fitted = min(max(len(rows) // 3, 3), max(5000, 10 * rows.shape[1]))
+    fitted = fitted_rows(*rows.shape)
     return rows[order[:fitted]].astype(np.float64), rows[order[fitted:]]
+
+
+def fitted_rows(rows: int, size: int) -> int:
+    return min(max(rows // 3, 3), max(5000, 10 * size))
 
 
 def centre_and_gain(rows: Array) -> tuple[Array, Array]:

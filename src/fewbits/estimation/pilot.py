@@ -43,7 +43,7 @@ def from_counts(
     rows = np.arange(whole.devices)
     if weight == "event" or kept < whole.devices:
         rows = np.random.default_rng(0).choice(rows, kept, replace=weight == "event", p=weights)
-    fleet = _gathered(_never_zero(shares), [whole], rows, len(category))
+    fleet = gathered(_never_zero(shares), [whole], rows, len(category))
     return fleet, PilotRecord(shares=shares, errors=errors)
 
 
@@ -90,10 +90,10 @@ def _likeness(shares: Array, sizes: Any, events: int | None) -> Fleet:
         count = drawn.count * max(1, (events or 1009) // size)
         fleets.append(Fleet(shares, drawn.starts, drawn.category, count))
     rows = np.arange(min(MOST_DEVICES // len(fleets), *(fleet.devices for fleet in fleets)))
-    return _gathered(shares, fleets, rows, np.inf)
+    return gathered(shares, fleets, rows, np.inf)
 
 
-def _gathered(shares: Array, fleets: list[Fleet], rows: Array, entries: float) -> Fleet:
+def gathered(shares: Array, fleets: list[Fleet], rows: Array, entries: float) -> Fleet:
     """These rows of each fleet."""
     lengths, category, count = [], [], []
     for fleet in fleets:
