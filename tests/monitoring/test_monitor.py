@@ -61,6 +61,19 @@ def test_a_round_that_cannot_be_tested_is_no_all_clear():
     assert fb.monitor([empty, first, moved, empty]).verdict == "shift"
 
 
+def test_a_round_that_refutes_the_model_does_not_stop_the_watch(monkeypatch):
+    tallies, usual = rounds([USUAL] * 3), type(spec()).test
+
+    def test(self, tally, *rest):
+        if tally is tallies[1]:
+            raise fb.ModelError("unlike devices")
+        return usual(self, tally, *rest)
+
+    monkeypatch.setattr(type(spec()), "test", test)
+    assert "why: unlike devices" in repr(fb.monitor(tallies[:2]))
+    assert [c.verdict for c in fb.monitor(tallies).rounds[1:]] == ["model refuted", "no shift"]
+
+
 def test_a_detector_is_watched_against_its_own_model():
     rng = np.random.default_rng(0)
     tallies = [gaussian().simulate([mean, 0, 0, 0], 2000, rng=rng) for mean in (0, 0.3, 50)]

@@ -133,7 +133,7 @@ class Subscriber:
                 try:
                     self._store(group)
                     break
-                except StorageError:  # hold on to them: they may not come again
+                except Exception:  # it is reported; hold on to them, as they may not come again
                     if self._stopping.wait(5 * _TICK):
                         return
 

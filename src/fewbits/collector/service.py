@@ -8,7 +8,7 @@ import numpy as np
 
 from fewbits import __version__
 from fewbits.collector import deliveries, intake, periods, summaries
-from fewbits.collector.database import MICRO, Database, Round, StorageError, now, pick
+from fewbits.collector.database import MICRO, Database, Round, now, pick
 from fewbits.collector.deliveries import Delivery
 from fewbits.core.errors import InputError
 from fewbits.core.messages import Messages
@@ -56,7 +56,7 @@ class Collector:
 
     def port_text(self, fingerprint: str) -> str:
         if self.any_port:
-            return "uplinks on every port; if the devices send anything else, give --fport"
+            return "uplinks on every port (narrow that with --fport)"
         ports = [str(port) for port, spec in self.ports.items() if spec.fingerprint == fingerprint]
         return f"uplinks on port {', '.join(ports)}" if ports else "no uplinks, for want of --fport"
 
@@ -72,9 +72,9 @@ class Collector:
     def commit(self, group: Sequence[Delivery]) -> list[intake.Receipt]:
         try:
             receipts = intake.commit(self.database, group)
-        except StorageError as error:
+        except Exception as error:
             self.failed_commits += 1
-            self.report("database", str(error))
+            self.report("database", str(error) or repr(error))
             raise
         self.report("database", None)
         return receipts
@@ -120,7 +120,8 @@ class Collector:
         # Time counts only while the collector can hear: after an outage a backlog may be coming.
         if self.troubles or periods.start_of(round.name) is None:
             return False
-        quiet = max(round.starts + self.round_length * MICRO, round.arrived, self._listening_since)
+        length = max(self.round_length, 0 if "T" in round.name else periods.DAY)
+        quiet = max(round.starts + length * MICRO, round.arrived, self._listening_since)
         return now() >= quiet + self.grace * MICRO
 
 

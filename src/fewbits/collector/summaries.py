@@ -54,7 +54,7 @@ class Summary(NamedTuple):
 
 
 def summary(database: Database, spec: Spec[Any], name: str) -> tuple[Round, Summary]:
-    """The round as it stands, and the summary of all its messages that count."""
+    """The round as it stands, and the summary of its messages. Its rejects count as set aside."""
     with _locks[database.path, database.round(spec.fingerprint, name).id]:
         round = database.round(spec.fingerprint, name)  # it may have grown during the wait
         current = saved = _load(database, spec, round)
@@ -62,7 +62,8 @@ def summary(database: Database, spec: Spec[Any], name: str) -> tuple[Round, Summ
             current = _advance(database, round, current)
         if current is not saved and database.writable and current.position >= WORTH_SAVING:
             _save(database, round, current)
-    return round, current
+    set_aside = {**current.tally.set_aside, **database.reject_counts(round.spec, name)}
+    return round, current._replace(tally=replace(current.tally, set_aside=set_aside))
 
 
 class ClosedRounds(Mapping[str, Tally]):

@@ -60,7 +60,7 @@ def listing(database: Database, spec: Spec[Any], last: int) -> list[dict[str, An
 
 
 def _counts(database: Database, round: Round, summary: summaries.Summary) -> dict[str, Any]:
-    rejects, notes = database.reject_counts(round.spec, round.name), []
+    notes = []
     if summary.conflicts > MOST_CONFLICTS * summary.tally.devices:
         notes.append(
             "The rounds look too long: devices sent several different payloads in this one, "
@@ -81,8 +81,8 @@ def _counts(database: Database, round: Round, summary: summaries.Summary) -> dic
         "messages": summary.position,
         "repeats": summary.repeats,
         "conflicts": summary.conflicts,
-        "rejects": sum(rejects.values()),
-        "reject_reasons": rejects,
+        "rejects": summary.tally.skipped - summary.tied,
+        "set_aside": dict(summary.tally.set_aside),
         "late": late,
         "notes": notes,
     }

@@ -70,7 +70,7 @@ def detection_figure(detection: Any) -> Figure:
     """The shift with its interval, beside the size that the test would have seen."""
     if detection.verdict == INSUFFICIENT:
         return _blank(detection)
-    figure, (axes,) = _canvas(detection, 1.9)
+    figure, (axes,) = _canvas(detection, 2.0)
     colour = RED if detection.verdict == SHIFT else BLUE
     marks = [(detection.detectable, "detectable", "--"), (detection.tolerance, "tolerance", ":")]
     marks = [mark for mark in marks if mark[0] and np.isfinite(mark[0])]
@@ -81,7 +81,7 @@ def detection_figure(detection: Any) -> Figure:
     for size, name, style in marks:
         axes.axvline(size, color=GREY, linestyle=style, label=name)
     if marks:
-        axes.legend(frameon=False, loc="upper right")
+        figure.legend(loc="outside lower center", ncols=2, frameon=False)
     axes.set(xlim=(0, edge), yticks=[])
     axes.set_xlabel("shift in noise standard deviations, with its interval")
     return figure
