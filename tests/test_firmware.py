@@ -61,7 +61,7 @@ def test_default_protocols_fit_a_small_heap(job, tmp_path):
     else:
         shares = rng.dirichlet(np.full(1000, 0.3))
         pilot = rng.multinomial(300, shares, 300) if job == "pilot" else None
-        spec = fb.histogram([f"product-{i}" for i in range(1000)], bits=88, pilot=pilot)
+        spec = fb.histogram([f"code-{i}" for i in range(1000)], bits=88, pilot=pilot)
         rows = rng.multinomial([5, 300, 10_000], shares)
     jobs = list(enumerate(rows.tolist()))
     same_bytes(["micropython", "-X", "heapsize=128K"], spec, jobs, tmp_path)

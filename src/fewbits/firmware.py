@@ -6,7 +6,6 @@ The file holds the spec's constants and the very source that the library compile
 import inspect
 import textwrap
 from base64 import b64encode
-from collections.abc import Callable
 from itertools import count
 from types import FunctionType
 from typing import Any
@@ -19,6 +18,8 @@ from fewbits.core.spec import Spec
 from fewbits.device.stored import Names, unpacked
 
 LONGEST_LITERAL = 16  # longer tables of integers are packed
+# Long strings come in pieces, since a small heap has little room in any one place.
+PIECE, NAMES_A_PIECE = 1024, 64
 
 HEADER = '''"""The encoder of fewbits {kind} spec {fingerprint}: {protocol}, {bits} bits.
 
@@ -27,12 +28,19 @@ HEADER = '''"""The encoder of fewbits {kind} spec {fingerprint}: {protocol}, {bi
 Written by `fewbits export`; to change it, change the spec.
 """
 
+import gc
 import struct
+import sys
 from array import array
 from binascii import a2b_base64
 
 Any = Buffer = Constants = object  # only in annotations
 '''
+FOOTER = """def encode(device, data):
+    if sys.implementation.name == "micropython":
+        gc.collect()  # or the scratch space is scattered among garbage, and needs a larger heap
+    return {entry}({call})
+"""
 
 
 def export(spec: Spec[Any], path: PathLike) -> int:
@@ -62,7 +70,7 @@ def source(spec: Spec[Any]) -> str:
         *map(inspect.getsource, [*functions, unpacked]),
         *([inspect.getsource(Names)] if spec.names else []),
         f"PROGRAM = {_literal(program)}\n",
-        f"def encode(device, data):\n    return {entry.__name__}({call})\n",
+        FOOTER.format(entry=entry.__name__, call=call),
     ]
     return "\n\n".join(parts)
 
@@ -71,14 +79,15 @@ class _Joined:
     def __init__(self, names: tuple[str, ...]) -> None:
         used = set("".join(names))
         separator = next(char for char in map(chr, count(ord("|"))) if char not in used)
-        self.text = separator + separator.join(names) + separator
+        groups = (names[i : i + NAMES_A_PIECE] for i in range(0, len(names), NAMES_A_PIECE))
+        self.pieces = [separator + separator.join(group) + separator for group in groups]
 
 
 def _literal(value: Any) -> str:
     if isinstance(value, FunctionType):
         return value.__name__
     if isinstance(value, _Joined):
-        return "Names" + _in_lines([_pieces(value.text, ascii)])
+        return "Names" + _in_lines([_string(piece) for piece in value.pieces])
     if isinstance(value, tuple):
         items = [_literal(item) for item in value]
         short = f"({', '.join(items)}{',' * (len(items) == 1)})"
@@ -97,12 +106,16 @@ def _packed(values: list[int]) -> str:
     low, high = min(values), max(values)
     code = next(c for c in "BbHhiq" if np.iinfo(c).min <= low and high <= np.iinfo(c).max)
     text = b64encode(np.array(values, np.dtype(code).newbyteorder("<")).tobytes()).decode()
-    return "unpacked" + _in_lines([repr(code), _pieces(text, repr)])
+    return "unpacked" + _in_lines([repr(code), *map(_string, _cut(text, PIECE))])
 
 
-def _pieces(text: str, quote: Callable[[str], str]) -> str:
-    """One string literal, over several lines."""
-    return "\n".join(quote(text[i : i + 76]) for i in range(0, len(text), 76))
+def _string(text: str) -> str:
+    """One literal, over several lines."""
+    return "\n".join(map(ascii, _cut(text, 64)))
+
+
+def _cut(text: str, length: int) -> list[str]:
+    return [text[i : i + length] for i in range(0, len(text), length)]
 
 
 def _in_lines(items: list[str]) -> str:

@@ -13,10 +13,10 @@ from fewbits.estimation.moments import UNIT
 
 def decoded(spec, tag, counts):
     """What one message says, its dither being `tag`."""
-    (encoder, constants, rows, length), *_ = spec.program[-1]
+    (encoder, constants, lengths), *_ = spec.program[-1]
     index = np.flatnonzero(counts).tolist()
     held, out = [int(counts[i]) for i in index], bytearray(spec.length)
-    encoder(constants, tag, index, held, sum(held), [[9] * length for _ in range(rows)], out)
+    encoder(constants, tag, index, held, sum(held), [[9] * n for n in lengths], out)
     payloads, tags = np.frombuffer(out, np.uint8)[None], np.array([tag])
     assert spec.scheme.valid(tags, payloads).all()
     return spec.scheme.sums(tags, payloads)["moments"][0, :, 0] / UNIT

@@ -45,8 +45,8 @@ def test_every_dither_sends_the_systematic_sample_of_one_size(kind, bits, held, 
         draws, order = total if total <= scheme.exact else scheme.draws, np.arange(30)
     for tag in (0, total - 1, *tags):
         out = bytearray(spec.length)
-        for encoder, constants, rows, length in spec.program[-1]:
-            work = [[9] * length for _ in range(rows)]
+        for encoder, constants, lengths in spec.program[-1]:
+            work = [[9] * length for length in lengths]
             if encoder(constants, tag, index, count, total, work, out):
                 break
         sums = scheme.sums(np.array([tag]), np.frombuffer(out, np.uint8)[None])

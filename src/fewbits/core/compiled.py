@@ -24,7 +24,7 @@ CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os
 FEWEST_ROWS_A_THREAD = 2048
 
 # With no runtime, passing an array costs no reference counting; in return a kernel cannot allocate.
-_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy"}
+_OPTIONS: Any = {"_nrt": False, "error_model": "numpy"}
 _lock = threading.Lock()
 _registered: set[Callable[..., Any]] = set()
 

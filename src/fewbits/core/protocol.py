@@ -19,7 +19,15 @@ class Stage(NamedTuple):
     encoder: Callable[..., bool | None]
     constants: tuple[Any, ...]  # ints, floats, flat arrays and tuples of them
     rows: int = 0  # of scratch space
-    length: int = 0
+    length: int | tuple[int, ...] = 0  # of every row, or of each
+
+    @property
+    def lengths(self) -> tuple[int, ...]:
+        return self.length if isinstance(self.length, tuple) else (self.length,) * self.rows
+
+    def scratch(self) -> Array:
+        """The scratch space for a kernel."""
+        return np.zeros((self.rows, max(self.lengths, default=0)), np.int64)
 
 
 class Stored(BaseModel):

@@ -149,8 +149,8 @@ class Spec(ABC, Generic[Scheme]):
     def program(self) -> tuple[Any, ...]:
         """The spec in plain Python values, as `fewbits.device.entry` runs it."""
         stages = tuple(
-            (encoder, _in_python(constants), rows, length)
-            for encoder, constants, rows, length in self.scheme.stages()
+            (stage.encoder, _in_python(stage.constants), stage.lengths)
+            for stage in self.scheme.stages()
         )
         names = self.names and {name: i for i, name in enumerate(self.names)}
         return self.seed, self.bits, self.size, names, stages

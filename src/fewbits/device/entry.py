@@ -1,10 +1,11 @@
 """A device's front door: check its id and data, then run the spec's encoders.
 
 A *program* is `(seed, bits, size, names, stages)`. `names` maps names, in order, to positions, or
-is None. Each stage is `(encoder, constants, rows, length)`, the last two being the shape of its
-scratch space, and writes its own fields of the payload. One that returns True has finished it.
+is None. Each stage is `(encoder, constants, lengths)`, those being of the rows of its scratch
+space, and writes its own fields of the payload. One that returns True has finished it.
 """
 
+from array import array
 from typing import Any
 
 from fewbits.device.coins import device_tag
@@ -28,8 +29,8 @@ def run_stages(program: Any, device: Any, data: tuple[Any, ...] | None) -> bytes
     if data is None:
         return None
     out = bytearray((bits + 7) // 8)
-    for encoder, constants, rows, length in stages:
-        work = [[0] * length for _ in range(rows)]
+    for encoder, constants, lengths in stages:
+        work = [[0] * length for length in lengths]
         if encoder(*((constants, tag) + data + (work, out))):  # noqa: RUF005 (MicroPython)
             break
     return bytes(out)
@@ -57,15 +58,16 @@ def encode_counts(program: Any, fewest: int, device: Any, data: Any) -> bytes | 
         for name in data:
             position = category_position(name, size, names)
             held[position] = held.get(position, 0) + whole_count(data[name])
-        index, data = sorted(position for position in held if held[position]), held
+        index, data = array("i", sorted(position for position in held if held[position])), held
     elif len(data) == size or (names is not None and len(data) == size - 1):
-        index = [position for position, value in enumerate(data) if value != 0]
+        index = array("i", (position for position, value in enumerate(data) if value != 0))
     else:
         raise ValueError("expected " + str(size) + " counts, got " + str(len(data)))
-    count = [whole_count(data[position]) for position in index]
-    total = sum(count)
+    total = sum(whole_count(data[position]) for position in index)
     if total > MOST_EVENTS:
         raise ValueError("a device holds at most 2^40 events, not " + str(total))
+    # Narrow arrays, since a small heap has few places that a long list fits.
+    count = array("H" if total < 1 << 16 else "q", (int(data[position]) for position in index))
     return run_stages(program, device, (index, count, total) if total >= fewest else None)
 
 

@@ -7,26 +7,28 @@ from binascii import a2b_base64
 from fewbits.device import Buffer
 
 
-def unpacked(code: str, text: str) -> Buffer:
-    """An array of little-endian integers, from base 64."""
+def unpacked(code: str, *pieces: str) -> Buffer:
+    """An array of little-endian integers, from pieces of base 64."""
     values, width = array(code), struct.calcsize("<" + code)
-    for start in range(0, len(text), 1024):
-        piece = a2b_base64(text[start : start + 1024])
+    for piece in map(a2b_base64, pieces):
         values.extend(array(code, struct.unpack("<" + str(len(piece) // width) + code, piece)))
     return values
 
 
 class Names:
-    """Names in one string, each between two copies of a separator that none of them holds."""
+    """Names in a few strings, each between two copies of a separator that none of them holds."""
 
-    def __init__(self, text: str) -> None:
-        self.text, self.separator = text, text[0]
+    def __init__(self, *pieces: str) -> None:
+        self.pieces, self.separator = pieces, pieces[0][0]
 
     def get(self, name: str, unknown: int) -> int:
-        at = (
-            -1 if self.separator in name else self.text.find(self.separator + name + self.separator)
-        )
-        return unknown if at < 0 else self.text.count(self.separator, 0, at)
+        before = 0
+        for piece in () if self.separator in name else self.pieces:
+            at = piece.find(self.separator + name + self.separator)
+            if at >= 0:
+                return before + piece.count(self.separator, 0, at)
+            before += piece.count(self.separator) - 1
+        return unknown
 
     def __iter__(self) -> Buffer:
-        return iter(self.text.split(self.separator)[1:-1])
+        return (name for piece in self.pieces for name in piece.split(self.separator)[1:-1])

@@ -16,8 +16,13 @@ COUNT_BITS = 13  # of a node on the stack, whose other bits say where its catego
 STACK = 24
 
 
-def weight_before(cumulative: Buffer, place: int) -> int:
-    return cumulative[place] if len(cumulative) else place * DRAW
+def weight_before(cumulative: Constants, place: int) -> int:
+    """A batch has a table by place. A device goes by where each class starts."""
+    table, starts, before, weights = cumulative
+    if len(table):
+        return table[place]
+    kind = first_at_least(starts, place + 1) - 1
+    return before[kind] + (place - starts[kind]) * weights[kind]
 
 
 def split_odds(odds: Buffer, draws: int, left: int, right: int) -> int:
@@ -58,7 +63,7 @@ def narrow(
 
 
 def code_sample(
-    cumulative: Buffer, size: int, draws: int, interval: tuple[int, int], work: Buffer
+    cumulative: Constants, size: int, draws: int, interval: tuple[int, int], work: Buffer
 ) -> tuple[int, int]:
     """Halve the categories again and again, coding how many of the sorted places go left."""
     odds, places, stack = work[0], work[1], work[2]

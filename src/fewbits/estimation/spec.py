@@ -41,7 +41,7 @@ class HistogramSpec(Spec[HistogramProtocol]):
         sent = np.empty(len(keys), np.bool_)
 
         def job(part: slice) -> None:
-            scratch = [np.zeros((stage.rows, stage.length), np.int64) for stage in stages]
+            scratch = [stage.scratch() for stage in stages]
             for rows, *block, totals in checked_blocks(counts, part):
                 tags, sent[rows] = device_tags(self.seed, keys[rows]), totals >= fewest
                 for stage, work in zip(stages, scratch, strict=True):

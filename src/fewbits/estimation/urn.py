@@ -10,8 +10,8 @@ from fewbits.core.protocol import Stage, Stored
 from fewbits.device import urn as coder
 from fewbits.device.levels import first_at_least
 from fewbits.device.payload import get_bits
-from fewbits.device.urn import COUNT_BITS, NARROWEST, first_interval, split_odds, weight_before
-from fewbits.device.urn_size import BUCKETS, draw_cost, size_odds
+from fewbits.device.urn import COUNT_BITS, NARROWEST, first_interval, split_odds
+from fewbits.device.urn_size import BUCKETS, DRAW, draw_cost, size_odds
 from fewbits.estimation import fields
 from fewbits.estimation.moments import add, weight_of
 
@@ -31,9 +31,14 @@ class Urn(Stored):
         return np.argsort(self.classes, kind="stable")
 
     @cached_property
+    def members(self) -> Array:
+        """The number of categories in each class."""
+        return np.bincount(self.classes) if len(self.classes) else self.weights[1:] // DRAW
+
+    @cached_property
     def cumulative(self) -> Array:
-        weights = self.weights[self.classes[self.order]]
-        return np.concatenate([[0], np.cumsum(weights)]) if len(weights) else weights
+        """The weight before each place."""
+        return np.r_[0, np.cumsum(np.repeat(self.weights[:-1], self.members))]
 
     @cached_property
     def costs(self) -> Array:
@@ -45,10 +50,13 @@ class Urn(Stored):
         table, span = (self.costs.ravel(), self.costs.shape[1]) if batch else (self.rungs[:0], 0)
         model = (self.classes, self.weights, self.rungs, self.rung_ends, table, span)
         place = np.argsort(self.order)
-        constants = (size, bits, self.escape, small, exact, place, self.cumulative, model)
+        starts = np.r_[0, np.cumsum(self.members)]
+        by_place = self.cumulative if batch else self.rungs[:0]
+        cumulative = (by_place, starts, self.cumulative[starts], self.weights)
+        constants = (size, bits, self.escape, small, exact, place, cumulative, model)
         digits = coder.STACK + coder.FRACTION_BYTES + bits // 8 + 1
-        length = max(len(self.classes) + 1, int(self.rungs[-1]) + 1, 2 * BUCKETS, digits)
-        return Stage(coder.encode_urn, constants, 3, length)
+        draws = max(int(self.rungs[-1]), 2 * BUCKETS, len(self.weights)) + 1
+        return Stage(coder.encode_urn, constants, 3, (max(len(self.classes), draws), draws, digits))
 
     def escaped(self, payloads: Array, bits: int) -> Array:
         return fields.read(payloads, bits - self.escape, self.escape) == 2**self.escape - 1
@@ -123,10 +131,10 @@ def _decode(
         stack[0] = len(table) << COUNT_BITS | draws
         while depth:
             high, upto = stack[depth - 1] >> COUNT_BITS, stack[depth - 1] & (1 << COUNT_BITS) - 1
-            start, end = weight_before(cumulative, low), weight_before(cumulative, high)
+            start, end = cumulative[low], cumulative[high]
             if upto - done > 1 and high - low > 1:
                 middle = (low + high) >> 1
-                cut = weight_before(cumulative, middle)
+                cut = cumulative[middle]
                 total = split_odds(odds, upto - done, cut - start, end - cut)
                 reader, at = _look(payload, bits, reader, total)
                 left, before = 0, 0
@@ -140,12 +148,9 @@ def _decode(
             if upto > done:
                 if high - low > 1:
                     reader, at = _look(payload, bits, reader, end - start)
-                    if len(order):
-                        low += first_at_least(cumulative[low:high], start + at + 1) - 1
-                    else:
-                        low += at // weight_before(cumulative, 1)
-                    cut = weight_before(cumulative, low)
-                    reader = _take(reader, cut - start, weight_before(cumulative, low + 1) - cut)
+                    low += first_at_least(cumulative[low:high], start + at + 1) - 1
+                    cut = cumulative[low]
+                    reader = _take(reader, cut - start, cumulative[low + 1] - cut)
                 category = order[low] if len(order) else low
                 add(table, category, (upto - done) / draws, weight_of(weights, row))
             low, done, depth = high, upto, depth - 1

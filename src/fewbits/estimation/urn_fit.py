@@ -48,6 +48,9 @@ def to_pilot(pilot: Fleet, bits: int, escape: int, to_beat: int) -> Urn:
         draws = np.maximum(expected_draws(urn(), pilot, bits), to_beat + 1)
         odds = np.bincount(np.searchsorted(rungs, draws), _stake(pilot, draws), len(rungs))
         odds = np.convolve(odds, [0.1, 0.8, 0.1])[1:-1] + (1 + 0.01 * pilot.devices) / len(rungs)
+    # Rungs far above any that the pilot chose would only cost devices scratch space.
+    kept = np.searchsorted(rungs, max(100, 3 * draws.max())) + 1
+    rungs, odds = rungs[:kept], odds[:kept]
     return urn()
 
 
