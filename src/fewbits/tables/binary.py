@@ -2,15 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
 
+from fewbits.tables.delimited import without_blanks
 from fewbits.tables.header import ROWS_SEARCHED, find_header
 from fewbits.tables.notes import some
 from fewbits.tables.options import Options
-from fewbits.tables.table import BLOCK_CELLS, ROW, Table
-from fewbits.tables.text import without_blanks
+from fewbits.tables.table import BLOCK_CELLS, ROW, SAMPLE_CELLS, Table
 
 
 class Sliced(Table):
@@ -21,6 +22,9 @@ class Sliced(Table):
 
     def rows(self, columns: list[str], span: range) -> pl.DataFrame:
         raise NotImplementedError
+
+    def start(self) -> range:
+        return range(min(self.height, max(100, 2 * SAMPLE_CELLS // len(self.columns))))
 
     def spans(self, width: int) -> Sequence[range]:
         step = max(1, BLOCK_CELLS // max(2, width))
@@ -84,12 +88,8 @@ class Workbook(Table):
             book = fastexcel.read_excel(path.read_bytes())
             if options.sheet not in (None, *book.sheet_names):
                 raise self.error(f"no sheet is called {options.sheet!r}: {some(book.sheet_names)}")
-            sheets = {
-                sheet: book.load_sheet(
-                    sheet, header_row=None, skip_rows=0, dtypes="string"
-                ).to_polars()
-                for sheet in ([options.sheet] if options.sheet else book.sheet_names)
-            }
+            wanted = [options.sheet] if options.sheet else book.sheet_names
+            sheets = {sheet: _cells(book, sheet) for sheet in wanted}
         except fastexcel.FastExcelError as error:
             raise self.error(f"not a readable workbook: {str(error).splitlines()[0]}") from None
         # A sheet of notes has one column.
@@ -112,3 +112,15 @@ class Workbook(Table):
         self, columns: list[str], span: range | None
     ) -> Iterator[tuple[pl.DataFrame, float]]:
         yield self.cells, 1.0
+
+
+def _cells(book: Any, sheet: str) -> pl.DataFrame:
+    """The library's text has only nine decimals, so such numbers are written again in full."""
+    text, values = (
+        book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=kind).to_polars()
+        for kind in ("string", "float")
+    )
+    return pl.DataFrame(
+        cells.zip_with((cells.cast(float, strict=False) == exact).fill_null(True), exact.cast(str))
+        for cells, exact in zip(text, values, strict=True)
+    )

@@ -60,6 +60,8 @@ def read_events(
         labels = tuple(categories or _found_categories(tables, chosen))
         parts = event_partitions(tables, labels, chosen, notes, rows.both, categories is not None)
         devices, matrices, kept = rows.gathered(parts, most_devices, notes)
+    if categories is None and (alike := _alike(labels)):
+        notes.remark(f"{alike[0]!a} and {alike[1]!a} look alike, and are two categories")
     counts = sparse.vstack(matrices, "csr")[kept]
     return Events(devices["device"].gather(kept), labels, counts, notes)
 
@@ -129,20 +131,28 @@ def _found_categories(tables: list[Table], options: Options) -> list[str]:
     return labels
 
 
+def _alike(labels: Sequence[str]) -> list[str]:
+    """Two labels that differ only in case, Unicode form or a full stop, if there are any."""
+    frame = pl.DataFrame({"label": labels})
+    form = pl.col("label").str.normalize("NFKC").str.to_lowercase().str.strip_chars(". ")
+    return frame.filter(form.is_duplicated()).sort(form, "label")["label"][:2].to_list()
+
+
 def _no_split(frame: pl.DataFrame, counts: Counts) -> Frames:
     return ()
 
 
 def _split(layout: Layout, labels: pl.Series, frame: pl.DataFrame, counts: Counts) -> Frames:
     frame = rows.drop(frame, frame[ID].is_null(), rows.NO_DEVICE, counts)
-    keys = rows.keys_of(layout.table, frame[ID])
-    codes, firsts = rows.number_keys(keys)
+    codes, firsts = rows.number_ids(frame[ID])
+    ids = frame[ID].gather(firsts)
+    keys = rows.keys_of(layout.table, ids)
     entries = _wide if layout.category is None else _long
     row, category, count = entries(layout, labels, frame, counts)
     cells = _summed(codes if row is None else codes[row], category, count, len(firsts), len(labels))
-    devices = {"key": keys[firsts], "device": rows.own_text(frame[ID].gather(firsts))}
+    devices = {"key": keys, "device": rows.own_text(ids)}
     held = {
-        "key": np.repeat(keys[firsts], np.diff(cells.indptr)),
+        "key": np.repeat(keys, np.diff(cells.indptr)),
         "category": cells.indices.astype(np.int32, copy=False),
         "count": cells.data,
     }

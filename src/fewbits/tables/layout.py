@@ -187,10 +187,13 @@ def _long_or_wide(layout: Layout, sample: pl.DataFrame, known: set[str]) -> None
     if len(others) == 1 and table.headed and not known & set(others):
         layout.category, layout.count = others[0], count
         return
+    totals = [n for n in free if n not in known and names.plain(n) in ("total", "grandtotal")]
+    layout.unused |= dict.fromkeys(totals, "totals")
     values = _number_columns(layout, sample, sparse=True, known=known)
-    # Several rows a device, or a column of text, are the marks of long rows.
+    # Several rows a device, or text beside few numbers, are the marks of long rows.
     repeats = layout.device is not None and sample[layout.device].drop_nulls().is_duplicated().any()
-    long = count is not None or repeats or "text" in layout.unused.values()
+    text = "text" in layout.unused.values() and (len(values) < 3 or layout.device is None)
+    long = count is not None or repeats or text
     if not values or layout.count or (long and not known & set(values)):
         advice = (
             ". Name it with --category or, if each category has a column, those with --features"

@@ -18,10 +18,10 @@ from fewbits.tables.cells import as_text, unshielded
 from fewbits.tables.notes import Notes, plural, some
 from fewbits.tables.options import Options
 from fewbits.tables.partitions import by_device
+from fewbits.tables.records import REASON, Export
 from fewbits.tables.rows import ID, Counts, Frames, Source
-from fewbits.tables.sources import Paths, open_tables
+from fewbits.tables.sources import Paths, Saved, open_tables
 from fewbits.tables.table import Table
-from fewbits.tables.text import REASON, Export, Saved
 from fewbits.tables.uplinks import BAD_TIME
 
 NOT_HEX, NO_PAYLOAD = "not hexadecimal", "no payload"
@@ -43,7 +43,9 @@ def read_tally(spec: Spec[Any], paths: Paths, **options: Any) -> tuple[Tally, No
     notes, chosen = Notes(), Options(**options)
     with open_tables(paths, chosen) as tables:
         notes.files = len(tables)
-        saved = [(table, _saved(spec, table)) for table in tables if isinstance(table, Saved)]
+        saved = [
+            (table, _saved(spec, table, chosen)) for table in tables if isinstance(table, Saved)
+        ]
         tally = _tally(spec, [table for table in tables if table.columns], chosen, notes)
     for table, other in saved:
         try:
@@ -55,7 +57,9 @@ def read_tally(spec: Spec[Any], paths: Paths, **options: Any) -> tuple[Tally, No
     return tally, notes
 
 
-def _saved(spec: Spec[Any], table: Table) -> Tally:
+def _saved(spec: Spec[Any], table: Table, options: Options) -> Tally:
+    if (options.round, options.since, options.until) != (None, None, None):
+        raise InputError(f"{table.name} is a tally, which has no times or rounds to choose by")
     tally = load_tally(table.path)
     if tally.spec != spec:
         raise InputError(
@@ -139,8 +143,6 @@ class Reader:
         window = times.window(day, options.since, options.until)
         if window is not None and "time" not in columns:
             raise table.lacks("time column by which to choose messages")
-        if options.port is not None and "port" not in columns:
-            raise table.lacks("port column by which to choose messages")
         wanted = {
             "port": None if options.port is None else str(options.port),
             "round": options.round,

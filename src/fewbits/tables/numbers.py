@@ -27,7 +27,7 @@ def _tidy(cells: pl.Series) -> pl.Series:
     """Lower-case text, with null for every way of writing that a value is missing."""
     text = cells.str.normalize("NFKC").str.strip_chars().str.to_lowercase()
     text = text.str.replace("−", "-", literal=True).replace(TRUTH)
-    return text.set(text.is_in(MISSING).fill_null(False), None)
+    return text.replace(list(MISSING), None)
 
 
 def kind(cells: pl.Series) -> str:

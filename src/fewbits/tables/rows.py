@@ -160,6 +160,14 @@ def scrambled(keys: Array) -> Array:
     return mixed * np.uint64(0xD6E8FEB86659FD93)
 
 
+def number_ids(ids: pl.Series) -> tuple[Array, Array]:
+    """`number_keys` for spellings, so that a key is computed once for each and not for each row."""
+    codes, firsts = number_keys(ids.hash().to_numpy().view(np.int64))
+    if (ids.gather(firsts).gather(codes) == ids).all():
+        return codes, firsts
+    return np.arange(len(ids)), np.arange(len(ids))  # two of them share a hash
+
+
 def number_keys(keys: Array) -> tuple[Array, Array]:
     """Number distinct keys as they appear. Gives each row's number, and each one's first row."""
     keys = np.require(keys, np.int64, ["C", "W"])

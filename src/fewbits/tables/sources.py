@@ -2,10 +2,12 @@
 
 import glob
 import os
+import re
 import shutil
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TypeAlias
@@ -14,9 +16,12 @@ from urllib.parse import unquote
 from fewbits.core.documents import PathLike
 from fewbits.core.errors import InputError
 from fewbits.tables.binary import Npy, Parquet, Workbook
+from fewbits.tables.delimited import Delimited
+from fewbits.tables.header import ROWS_SEARCHED
 from fewbits.tables.options import Options
+from fewbits.tables.records import Export, JsonLines
 from fewbits.tables.table import Table, readable
-from fewbits.tables.text import Saved, text_table
+from fewbits.tables.text import LONGEST_LINE, opened
 
 Paths: TypeAlias = PathLike | Sequence[PathLike]
 # A file is known by its first bytes, since a pipe has no suffix and a suffix may lie.
@@ -26,6 +31,10 @@ FORMATS = {
     b"PK\x03\x04": Workbook,
     b"\xd0\xcf\x11\xe0": Workbook,
 }
+
+
+class Saved(Table):
+    """A tally or a spec, which has no rows."""
 
 
 def expand(paths: Paths) -> list[Path]:
@@ -71,7 +80,10 @@ def open_data(paths: Paths, options: Options) -> Iterator[list[Table]]:
                 raise InputError(f"{table.name} is a spec or a tally, not a table of data")
         if not any(table.columns for table in tables):
             raise InputError(f"{tables[0].name} is empty")
-        yield [table for table in tables if table.columns]
+        tables = [table for table in tables if table.columns]
+        while len(tables) > 1 and tables[0].sample().is_empty():  # the first shows the columns
+            del tables[0]
+        yield tables
 
 
 def _open(given: Path, copy: Path, options: Options) -> Table:
@@ -86,9 +98,24 @@ def _open(given: Path, copy: Path, options: Options) -> Table:
                 shutil.copyfileobj(pipe, file)
             path = copy
         with path.open("rb") as start:
-            table = FORMATS.get(start.read(4), text_table)(path, name, options)
+            table = FORMATS.get(start.read(4), _text)(path, name, options)
     for key, equals, value in (folder.partition("=") for folder in given.parent.parts):
         if equals and table.columns and key not in table.columns:
             table.constants[key] = None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
             table.columns += (key,)
     return table
+
+
+def _text(path: Path, name: str, options: Options) -> Table:
+    with opened(path, options.encoding) as (text, _):
+        lines = iter(lambda: text.readline(LONGEST_LINE), "")
+        head = list(islice(lines, ROWS_SEARCHED + (options.header_row or 0)))
+    start = "".join(head).lstrip()
+    if not start:
+        return Table(path, name, options)
+    if not re.match(r'(\[\s*)?\{\s*["}]|\[\s*\]', start):
+        return Delimited(path, name, options, head)
+    if re.search(r'"fewbits"\s*:\s*"(spec|tally)"', start):
+        return Saved(path, name, options)
+    exported = re.search(r'"(end_device_ids|deviceInfo)"\s*:', start)
+    return (Export if exported else JsonLines)(path, name, options, head)

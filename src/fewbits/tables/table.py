@@ -39,6 +39,10 @@ class Table:
         """Ranges of rows that can be read apart, `width` columns at a time. None is all rows."""
         return [None]
 
+    def start(self) -> range:
+        """A span at the start of the file that is quick to read."""
+        return range(0)
+
     def blocks(
         self, columns: list[str], span: range | None
     ) -> Iterator[tuple[pl.DataFrame, float]]:
@@ -54,8 +58,8 @@ class Table:
                 yield frame.with_columns(constants), done
 
     def sample(self) -> pl.DataFrame:
-        """Rows from all over the first block, from which to tell what the columns hold."""
-        for frame, _ in self.frames(self.columns, self.spans(len(self.columns))[0]):
+        """Rows from near the start, from which to tell what the columns hold."""
+        for frame, _ in self.frames(self.columns, self.start()):
             return frame.gather_every(1 + frame.height // max(100, SAMPLE_CELLS // frame.width))
         return pl.DataFrame(schema=dict.fromkeys([*self.columns, ROW], pl.String))
 

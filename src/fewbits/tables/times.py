@@ -33,7 +33,7 @@ def seconds(cells: pl.Series) -> pl.Series:
         if cells.dtype == pl.String and found.null_count() > cells.null_count():
             parsed = cells.str.to_datetime(form, time_unit="us", strict=False)
             found = found.zip_with(found.is_not_null(), parsed.dt.epoch("us") / 1e6)
-    return found.set(~found.is_between(0, LAST_TIME, closed="left").fill_null(True), None)
+    return pl.select(pl.when(found.is_between(0, LAST_TIME, closed="left")).then(found)).to_series()
 
 
 def window(day: str | None, since: str | None, until: str | None) -> tuple[float, float] | None:
