@@ -63,6 +63,11 @@ class Code(Stored):
         """Sums of scores and of their squares, for `counts` normal values with these means."""
         raise NotImplementedError
 
+    def slopes(self, curve: Array) -> tuple[Array, int]:
+        """The slopes of a response's mean, and how many of its points are worth inverting."""
+        slopes = np.gradient(curve, MEANS[1])
+        return slopes, int(np.flatnonzero(slopes >= self.faintest * slopes[0])[-1]) + 1
+
     def moments(self, tags: Array, payloads: Array, pairs: bool) -> tuple[Array, Array]:
         """Sums of the scores, and of their products or, without `pairs`, their squares."""
         first = np.zeros(self.width, np.int64)

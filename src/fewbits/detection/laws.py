@@ -52,7 +52,7 @@ def first_true(
         return 0.0
     if not holds(largest):
         return inf
-    low, high = largest * 1e-12, largest
+    low, high = 1e-9, largest
     while high > low * (1 + precision):
         middle = (low * high) ** 0.5
         low, high = (low, middle) if holds(middle) else (middle, high)

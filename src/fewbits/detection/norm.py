@@ -16,7 +16,7 @@ from fewbits.core.protocol import Stage, Sums
 from fewbits.detection import laws, scores
 from fewbits.detection.calibration import STEPS, Problem, in_steps
 from fewbits.detection.layout import Layout
-from fewbits.detection.protocol import DetectionProtocol, Evidence
+from fewbits.detection.protocol import DetectionProtocol, Evidence, Trial
 from fewbits.device.norm import encode_norms, write_norms
 from fewbits.device.projection import MOST_STEPS
 
@@ -92,17 +92,10 @@ class Norm(DetectionProtocol):
             RateAgainstModel(self, (trials + now["first"].item()) // 2, trials) if trials else None
         )
 
-    def power(
-        self,
-        shift: float,
-        devices: float,
-        reference: float | None = None,
-        alpha: float = 0.05,
-        tolerance: float = 0.0,
-        one_feature: bool = False,
-    ) -> float:
+    def power(self, trial: Trial) -> float:
         from scipy.special import ndtr, ndtri
 
+        shift, devices, reference, alpha, tolerance, one_feature = trial
         trials, rest = round(devices) * self.used, self.rate(0)
         rate, allowed = self.rate(shift, one_feature), self.rate(tolerance)
         if not trials or reference == 0:
@@ -112,7 +105,7 @@ class Norm(DetectionProtocol):
             return _at_least(np.ceil(bar), trials, rate) if bar < inf else 0.0
         before = rest * (1 - rest) / (reference * self.used)
         share = 1 / trials + 1 / (reference * self.used)
-        pooled = rest + (rate - rest) * (2 * devices + reference) / (3 * (devices + reference))
+        pooled = rest + (rate - rest) * trial.lean
         error = (before + rate * (1 - rate) / trials) ** 0.5
         bar = share / 2 - ndtri(alpha / 2) * (pooled * (1 - pooled) * share) ** 0.5
         bar = max(bar, allowed - rest - ndtri(alpha) * error)

@@ -1,5 +1,6 @@
-"""The power of the χ² test on scores, for Gaussian readings."""
+"""The power of the test on scores, for Gaussian readings, averaged over seeds."""
 
+from dataclasses import dataclass
 from functools import lru_cache
 from math import inf
 
@@ -9,86 +10,112 @@ from fewbits.core.arrays import Array
 from fewbits.detection import laws
 from fewbits.detection.codes import MEANS, Code
 from fewbits.detection.layout import Layout
+from fewbits.detection.protocol import Trial
 from fewbits.detection.scores import half_step
+from fewbits.detection.size import margin
 
 LENGTHS = 12  # at which saturation is worked out, among those that a shift may seem to have
 
 
-def score_power(
-    layout: Layout,
-    size: int,
-    code: Code,
-    shift: float,
-    devices: float,
-    reference: float | None,
-    alpha: float,
-    tolerance: float,
-    one_feature: bool,
-) -> float:
-    """Averaged over the share of the shift that the directions catch. Allows for saturation."""
-    from scipy.special import chdtri, ndtr
+@dataclass(frozen=True)
+class Power:
+    layout: Layout
+    size: int
+    code: Code
+    trial: Trial
 
-    count = layout.directions
-    fleet = devices if reference is None else devices * reference / max(devices + reference, 1)
-    each = fleet * layout.width / count
-    if one_feature:
-        each = fleet * (layout.cohorts * layout.width // count) / layout.cohorts
-    if each <= 0:
-        return 0.0
-    shares, weights = laws.seen_share(count, size)
-    null = code.response(0.0)[1][0]
-    sizes, chances = (np.ones(1), np.ones(1) / count) if one_feature else _coordinates(count)
-    # The weight of this round in the covariance that `scores.against_reference` uses.
-    lean = 1.0 if reference is None else (2 * devices + reference) / (3 * (devices + reference))
+    def __float__(self) -> float:
+        """An alarm needs the χ² test to see a shift, and its length to pass the tolerance."""
+        if not self.trial.fleet:
+            return 0.0
+        return min(self._seen(), self._beyond_tolerance() if self.trial.tolerance else 1.0)
 
-    def moved(length: float) -> tuple[Array, Array]:
-        """The noncentrality for each share, and how much narrower than usual its noise is."""
+    @property
+    def _coverage(self) -> float:
+        """The share of devices that send a direction: on average, or else at the least."""
+        count, cohorts, width = self.layout
+        return cohorts * width // count / cohorts if self.trial.one_feature else width / count
+
+    def _seen(self) -> float:
+        from scipy.special import chdtri, ndtr
+
+        trial, count = self.trial, self.layout.directions
+        shares, weights = laws.seen_share(count, self.size)
+        each, null = trial.fleet * self._coverage, self.code.response()[1][0]
+        bar = (chdtri(count, trial.alpha) ** 0.5 + half_step(each * null, count)) ** 2
+        if (bar := self._within_groups(bar)) == inf:
+            return 0.0
         grid = np.geomspace(max(shares[0], shares[-1] / 1e3), shares[-1], min(LENGTHS, len(shares)))
-        gains, noises = [], []
-        for seen in max(length, 1e-6) * np.sqrt(grid):
-            mean, square = (
-                np.interp(seen * sizes, MEANS, c) for c in code.response(seen**2 / count)
-            )
-            if reference is None:
-                assumed, actual = square, square - mean**2
-            else:
-                assumed = lean * (square - mean**2) + (1 - lean) * null
-                actual = fleet * ((square - mean**2) / devices + null / reference)
-            parts = chances * mean**2 / assumed
-            gains.append(count * parts.sum() / seen**2)
-            noises.append(parts @ (actual / assumed) / parts.sum())
+        gains, noises = np.array([self._gain(max(trial.shift, 1e-6) * s**0.5) for s in grid]).T
         gain = np.exp(np.interp(np.log(shares), np.log(grid), np.log(gains)))
-        return each * gain * length**2 * shares, np.interp(shares, grid, noises)
+        moved, noise = each * gain * trial.shift**2 * shares, np.interp(shares, grid, noises)
+        # Along the shift the noise is narrower than a noncentral χ²'s: stretch the gap to match.
+        stretch = np.sqrt((count + 2 * moved) / (count - 1 + noise + 2 * moved * noise + 1e-9))
+        x = count + moved + (bar - count - moved + 1 - noise) * stretch
+        return min(float(weights @ ndtr(-laws.noncentral_z(x, count, moved))), 1.0)
 
-    def passing(bar: float, noncentrality: Array, noise: Array) -> float:
-        spread = 2 * count + 4 * noncentrality
-        narrowed = np.sqrt(spread / (2 * (count - 1 + noise) + 4 * noncentrality * noise + 1e-9))
-        mean = count + noncentrality
-        x = mean + (bar - mean + 1 - noise) * narrowed
-        return float(weights @ ndtr(-laws.noncentral_z(x, count, noncentrality)))
+    def _gain(self, length: float) -> tuple[float, float]:
+        """Noncentrality over devices and length², and the true variance over the one assumed."""
+        trial, count, null = self.trial, self.layout.directions, self.code.response()[1][0]
+        sizes, chances = (np.ones(1), 1 / count) if trial.one_feature else _coordinates(count)
+        curves = self.code.response(length**2 / count)
+        mean, square = (np.interp(length * sizes, MEANS, curve) for curve in curves)
+        assumed, actual = square, np.maximum(square - mean**2, 0)
+        if trial.reference is not None:
+            assumed = trial.lean * actual + (1 - trial.lean) * null
+            actual = trial.fleet * (actual / trial.devices + null / trial.reference)
+            if trial.one_feature:  # the bound in `_within_groups` falls on its cohorts alone
+                assumed += trial.lean * (1 - trial.lean) * (1 - self._coverage) * mean**2
+        parts = chances * mean**2 / assumed
+        return count * parts.sum() / length**2, parts @ (actual / assumed) / parts.sum()
 
-    bar = (chdtri(count, alpha) ** 0.5 + half_step(each * null, count)) ** 2
-    if reference is not None:
-        bar = _within_groups(bar, count, lean, devices, reference)
-    if tolerance:
-        allowed = moved(tolerance * (1 + code.doubt))
-        bar = max(bar, laws.first_true(lambda x: passing(x, *allowed) <= alpha, 1e14))
-    return min(passing(bar, *moved(shift)), 1.0) if bar < inf else 0.0
+    def _within_groups(self, bar: float) -> float:
+        """The bar, for a statistic that knew the covariance within the groups.
 
+        The real one is bounded, since its covariance takes in the gap between the groups, and is
+        raised by that covariance's noise, as Marchenko and Pastur's equation tells.
+        """
+        trial, count, lean = self.trial, self.layout.directions, self.trial.lean
+        if trial.reference is None:
+            return bar
+        if (room := 1 - bar * lean * (1 - lean) / trial.fleet) <= 0:
+            return inf
+        raised, groups = 1.0, ((lean, trial.devices), (1 - lean, trial.reference))
+        for _ in range(20):
+            raised = 1 / sum(share / (1 + raised * share * count / n) for share, n in groups)
+        return bar / room / raised
 
-def _within_groups(bar: float, count: int, lean: float, devices: float, reference: float) -> float:
-    """The bar, for a statistic that knew the covariance within the groups.
+    def _beyond_tolerance(self) -> float:
+        """Follows `size.Length`, with the errors that a typical direction would have."""
+        from scipy.special import ndtr
 
-    The real one is bounded, since its covariance takes in the gap between the groups, and is
-    raised by that covariance's noise, as Marchenko and Pastur's equation tells.
-    """
-    room = 1 - bar * lean * (1 - lean) * (1 / devices + 1 / reference)
-    if room <= 0:
-        return inf
-    raised, groups = 1.0, ((lean, devices), (1 - lean, reference))
-    for _ in range(20):
-        raised = 1 / sum(share / (1 + raised * share * count / n) for share, n in groups)
-    return bar / room / raised
+        trial, count = self.trial, self.layout.directions
+        shares, weights = laws.seen_share(count, self.size)
+        spread = 1 if trial.one_feature else self.size
+        typical = min(trial.shift / spread**0.5, MEANS[-1])
+
+        def variance(at: float, devices: float) -> tuple[float, float]:
+            """Of a direction's estimate, and the mean at which that stops."""
+            curve, squares = self.code.response(at**2 * spread / self.size)
+            slopes, reach = self.code.slopes(curve)
+            at, counted = min(at, MEANS[reach - 1]), devices * self._coverage
+            own, slope = (np.interp(at, MEANS, c) for c in (squares - curve**2, slopes))
+            return (own * counted + squares[0]) / max(counted * slope, curve[-1]) ** 2, at
+
+        error, reached = variance(typical, trial.devices)
+        scale = error
+        if trial.reference is not None:  # a measured covariance's largest eigenvalue runs high
+            error += variance(0, trial.reference)[0]
+            scale = error * (1 + (count / (trial.devices + trial.reference)) ** 0.5) ** 2
+
+        def passing(excess: float, length: float, scale: float) -> float:
+            freedom = count * error / scale
+            z = laws.noncentral_z(excess / scale + freedom, freedom, length**2 * shares / scale)
+            return float(weights @ ndtr(-z))
+
+        allowed = trial.tolerance * margin(self.code, reached * min(spread, 4) ** 0.5)
+        bar = laws.first_true(lambda excess: passing(excess, allowed, scale) <= trial.alpha, 1e9)
+        return passing(min(bar, 1e9), reached * spread**0.5, error)
 
 
 @lru_cache(256)

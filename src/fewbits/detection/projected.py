@@ -13,8 +13,8 @@ from fewbits.detection import calibration, scores
 from fewbits.detection.calibration import STEPS, Problem
 from fewbits.detection.codes import Code, Levels
 from fewbits.detection.layout import Layout
-from fewbits.detection.power import score_power
-from fewbits.detection.protocol import DetectionProtocol, Evidence
+from fewbits.detection.power import Power
+from fewbits.detection.protocol import DetectionProtocol, Evidence, Trial
 from fewbits.detection.size import Length
 from fewbits.detection.trellis import Trellis
 from fewbits.device.projection import MOST_STEPS, cohort_of
@@ -26,6 +26,7 @@ class Projected(DetectionProtocol):
     names_features: ClassVar[bool] = False
 
     cohorts: int = Field(ge=1)
+    random: bool  # whether the directions came from the seed
     weights: Ints  # a row a direction
     offsets: Ints
     code: Levels | Trellis
@@ -38,8 +39,14 @@ class Projected(DetectionProtocol):
         if rotate:
             weights, offsets, unit = calibration.projection(problem, layout.directions)
         chosen: Any = code(layout.width, problem.bits, unit)
-        front = {"cohorts": layout.cohorts, "weights": weights, "offsets": offsets}
-        return cls(**problem.fields(), **front, code=chosen)
+        return cls(
+            **problem.fields(),
+            cohorts=layout.cohorts,
+            random=rotate and problem.public,
+            weights=weights,
+            offsets=offsets,
+            code=chosen,
+        )
 
     @property
     def layout(self) -> Layout:
@@ -99,18 +106,10 @@ class Projected(DetectionProtocol):
             test, groups = scores.against_reference(self.layout, now, reference), [now, reference]
         return test and Length(test, self.size, self.layout, self.code, groups, self.names_features)
 
-    def power(
-        self,
-        shift: float,
-        devices: float,
-        reference: float | None = None,
-        alpha: float = 0.05,
-        tolerance: float = 0.0,
-        one_feature: bool = False,
-    ) -> float:
-        question = (shift, devices, reference, alpha, tolerance)
-        aligned = one_feature and not len(self.weights)
-        return score_power(self.layout, self.size, self.code, *question, aligned)
+    def power(self, trial: Trial) -> float:
+        if self.random:  # then no feature is special
+            trial = trial._replace(one_feature=False)
+        return float(Power(self.layout, self.size, self.code, trial))
 
     def draw(self, mean: Array, devices: int, rng: Any) -> Sums:
         steps = np.clip(mean * STEPS, -MOST_STEPS, MOST_STEPS)

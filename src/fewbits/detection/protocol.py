@@ -5,7 +5,7 @@ Its encoders are `encoder(constants, tag, readings, work, out)`. Its sums are, f
 """
 
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -27,6 +27,31 @@ class Reference(Stored):
     second: Ints
     rows: int  # of the baseline that were used, fitted ones included
     skipped: int  # for a missing reading
+
+
+class Trial(NamedTuple):
+    """A test whose power is wanted: the arguments of `DetectorSpec.power`."""
+
+    shift: float
+    devices: float
+    reference: float | None
+    alpha: float
+    tolerance: float
+    one_feature: bool = False
+
+    @property
+    def fleet(self) -> float:
+        """How many devices would be as good with no noise in the reference."""
+        if self.reference is None:
+            return self.devices
+        return self.devices * self.reference / max(self.devices + self.reference, 1e-9)
+
+    @property
+    def lean(self) -> float:
+        """This round's weight in the covariance that `scores.against_reference` assumes."""
+        if self.reference is None:
+            return 1.0
+        return (2 * self.devices + self.reference) / (3 * (self.devices + self.reference))
 
 
 class Evidence(ABC):
@@ -86,16 +111,7 @@ class DetectionProtocol(Protocol):
         """None if there is nothing to compare. With no reference, the model stands in for one."""
         raise NotImplementedError
 
-    def power(
-        self,
-        shift: float,
-        devices: float,
-        reference: float | None = None,
-        alpha: float = 0.05,
-        tolerance: float = 0.0,
-        one_feature: bool = False,
-    ) -> float:
-        """See `DetectorSpec.power`."""
+    def power(self, trial: Trial) -> float:
         raise NotImplementedError
 
     def draw(self, mean: Array, devices: int, rng: Any) -> Sums:

@@ -11,7 +11,7 @@ from fewbits.core.results import INSUFFICIENT, NO_SHIFT, ROWS_SHOWN, SHIFT, Resu
 from fewbits.core.tally import Tally
 from fewbits.detection import laws
 from fewbits.detection.layout import POWER
-from fewbits.detection.protocol import Evidence
+from fewbits.detection.protocol import Evidence, Trial
 
 CLAMPED = 28.0  # a reading that moves further may be cut short, and make the shift seem this long
 SMALLEST_PVALUE = 1e-300
@@ -115,8 +115,8 @@ class Detection(Result):
         return max(self.evidence.pvalue, beyond, SMALLEST_PVALUE)
 
     def _power(self, shift: float) -> float:
-        sizes = (self.devices, self.reference_devices)
-        return self.tally.spec.scheme.power(shift, *sizes, self.alpha, self.tolerance)
+        trial = Trial(shift, self.devices, self.reference_devices, self.alpha, self.tolerance)
+        return self.tally.spec.scheme.power(trial)
 
     def title(self) -> str:
         if self.verdict == INSUFFICIENT:

@@ -30,8 +30,7 @@ def locate(layout: Layout, code: Code, sums: Sums) -> Located:
     scores, load = np.abs(totals) / (counts + 0.5), 0.0
     for _ in range(20):
         curve, squares = code.response(load)
-        slopes = np.gradient(curve, MEANS)
-        reach = np.flatnonzero(slopes >= code.faintest * slopes[0])[-1] + 1
+        slopes, reach = code.slopes(curve)
         means = np.interp(scores, curve[:reach], MEANS[:reach])
         noise = squares[0] / slopes[0] ** 2 / np.maximum(counts, 1)
         before, load = load, max(np.mean(means**2 - noise), 0)
@@ -47,6 +46,11 @@ def locate(layout: Layout, code: Code, sums: Sums) -> Located:
         load > code.heaviest
     )
     return Located(np.sign(totals) * means, blocks, where, counts > 0, saturated)
+
+
+def margin(code: Code, furthest: float) -> float:
+    """The factor by which a length may be off. A response is less sure the further it is read."""
+    return 1 + code.doubt * (1 + 2 * furthest)
 
 
 class Length(Evidence):
@@ -68,9 +72,7 @@ class Length(Evidence):
         self.statistic, self.pvalue, self.deviates = test.statistic, test.pvalue, test.deviates
         self.size, self.names_features = size, names_features
         now, *others = (locate(layout, code, sums) for sums in groups)
-        # A code's response is less sure the further out it is read.
-        furthest = max(np.abs(group.means).max() for group in (now, *others))
-        self.margin = 1 + code.doubt * (1 + 2 * furthest)
+        self.margin = margin(code, max(np.abs(group.means).max() for group in (now, *others)))
         for other in others:
             now = Located(
                 now.means - other.means,

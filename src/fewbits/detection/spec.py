@@ -14,7 +14,7 @@ from fewbits.core.spec import Spec, chosen_seed
 from fewbits.core.tally import Tally
 from fewbits.detection import calibration
 from fewbits.detection.calibration import STEPS, Problem
-from fewbits.detection.protocol import DetectionProtocol, Reference
+from fewbits.detection.protocol import DetectionProtocol, Reference, Trial
 from fewbits.detection.protocols import PROTOCOLS
 from fewbits.detection.readings import dense, per_feature, reading_matrix
 from fewbits.detection.result import Detection
@@ -88,7 +88,7 @@ class DetectorSpec(Spec[DetectionProtocol]):
         if not all(0 <= value < np.inf for value in (shift, devices, reference or 0, tolerance)):
             raise InputError("shift, devices, reference and tolerance must be zero or more")
         alpha = limits.probability("alpha", alpha)
-        return self.scheme.power(shift, devices, reference, alpha, tolerance, one_feature)
+        return self.scheme.power(Trial(shift, devices, reference, alpha, tolerance, one_feature))
 
     def simulate(self, mean: Any, devices: int, *, rng: Any = None) -> Tally:
         """A tally of Gaussian devices whose readings have moved by `mean` standard deviations.
