@@ -67,6 +67,8 @@ class Detection(Result):
             return None
         if self.evidence is None:
             return NOTHING_VARIES if self.devices > 1 else TOO_FEW
+        if self.tolerance and self.high <= self.tolerance:
+            return None
         if self._power(laws.LARGEST_SHIFT) < POWER:
             return TOO_FEW
         unbounded = self.evidence.pvalue < self.alpha and self.high == inf
@@ -80,7 +82,9 @@ class Detection(Result):
     @cached_property
     def low(self) -> float:
         """With `high`, an interval for the length at the level 1 − alpha."""
-        return min(laws.first_true(lambda shift: self._pvalue(shift) >= self.alpha / 2), self.shift)
+        return min(
+            laws.first_true(lambda shift: self._pvalue(shift + 1e-9) >= self.alpha / 2), self.shift
+        )
 
     @cached_property
     def high(self) -> float:
@@ -133,7 +137,7 @@ class Detection(Result):
                 interval = f"{self.low:.3g} or more"
             level = f"{100 * (1 - self.alpha):.10g}%"
             facts["size"] = f"{self.shift:.3g} standard deviations ({level} interval: {interval})"
-        if self.verdict == NO_SHIFT:
+        if self.verdict == NO_SHIFT and isfinite(self.detectable):
             facts["would have seen"] = f"{self.detectable:.3g}, 9 times in 10"
         facts["devices"] = device_fact(self.devices, self.tally.set_aside)
         facts["compared with"] = {
