@@ -19,7 +19,9 @@ _HOMES = {
     "InputError": "core.errors",
     "Messages": "core.messages",
     "ModelError": "core.errors",
+    "Plan": "lab.plans",
     "Rate": "estimation.iid.rate",
+    "Simulation": "lab.simulation",
     "Spec": "core.spec",
     "Tally": "core.tally",
     "detector": "detection.spec",
@@ -31,6 +33,9 @@ _HOMES = {
     "monitor": "monitoring.watch",
     "one_bit_rate": "estimation.iid.rate",
     "paper_estimate": "estimation.iid.paper",
+    "plan": "lab.planning",
+    "reproduce": "report.reproduction",
+    "simulate": "lab.simulation",
 }
 __all__ = sorted(_HOMES)
 

@@ -1,0 +1,79 @@
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from fewbits.cli import reading as read
+from fewbits.cli.render import AsJson
+from fewbits.core.errors import InputError
+
+MOST_DEVICES = 200_000  # of a population; a larger file is sampled
+
+
+@read.with_flags(*read.EVENTS, *read.TEXT)
+def command(
+    spec_file: read.SpecFile,
+    devices: Annotated[str, Option(metavar="N,N...", help="Sizes of fleet, such as 500,1e9.")],
+    shift: Annotated[
+        str | None, Option(metavar="S,S...", help="Detector: lengths of shift.  [default: 0]")
+    ] = None,
+    reference: Annotated[
+        int | None, Option(metavar="N", help="Detector: the devices in a reference round.")
+    ] = None,
+    alpha: Annotated[float | None, Option(metavar="P", help="Detector: the test's level.")] = None,
+    tolerance: Annotated[
+        float | None, Option(metavar="S", help="Detector: only a larger shift counts.")
+    ] = None,
+    one_feature: Annotated[
+        bool | None, Option("--one-feature", help="Detector: the shift is all in one feature.")
+    ] = None,
+    events: Annotated[
+        int | None, Option(metavar="M", help="Histogram: uniform events a device.")
+    ] = None,
+    population: Annotated[
+        list[str] | None, Option(metavar="FILE", help="Histogram: resample these devices instead.")
+    ] = None,
+    runs: Annotated[int | None, Option(metavar="N", help="For each point.")] = None,
+    encoders: Annotated[
+        bool, Option("--encoders", help="Encode every device, instead of drawing the sums.")
+    ] = False,
+    seed: Annotated[int | None, Option(min=0, metavar="N", help="Of the simulation.")] = None,
+    plot: Annotated[
+        Path | None, Option(metavar="FILE", help="Plot the curves: .png, .svg or .pdf.")
+    ] = None,
+    as_json: AsJson = False,
+    **reading: Any,
+) -> None:
+    """A detector's power or a histogram's error, on simulated fleets."""
+    import fewbits as fb
+
+    spec, inputs = fb.load(spec_file), {}
+    fleet: dict[str, Any] = {
+        "shift": shift and _numbers("--shift", shift),
+        "reference": reference,
+        "alpha": alpha,
+        "tolerance": tolerance,
+        "one_feature": one_feature,
+        "events": events,
+        "population": population,
+    }
+    if population and spec.kind == "histogram":
+        from fewbits import tables
+
+        found = tables.read_events(population, spec.labels, most_devices=MOST_DEVICES, **reading)
+        fleet["population"], inputs["input"] = found.counts, found.notes
+    sizes = [int(n) if n.is_integer() else n for n in _numbers("--devices", devices)]
+    given = {name: value for name, value in fleet.items() if value is not None}
+    simulation = fb.simulate(spec, sizes, runs=runs, encoders=encoders, rng=seed, **given)
+    read.show_read(simulation, inputs, as_json)
+    if plot:
+        from fewbits.report import curves, figures
+
+        figures.save(curves.simulation_figure(simulation), plot)
+
+
+def _numbers(flag: str, text: str) -> list[float]:
+    try:
+        return [float(part) for part in text.split(",")]
+    except ValueError:
+        raise InputError(f"{flag} takes numbers between commas, not {text!r}") from None

@@ -1,0 +1,280 @@
+"""Plan a histogram from the law of each protocol's estimate."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from math import log
+from typing import Any
+
+import numpy as np
+
+from fewbits.core import frames, limits
+from fewbits.core.arrays import Array
+from fewbits.core.errors import InputError
+from fewbits.core.tally import Tally
+from fewbits.device.entry import MOST_EVENTS
+from fewbits.estimation import ladders
+from fewbits.estimation import pilot as pilots
+from fewbits.estimation.counts import ID_COLUMNS
+from fewbits.estimation.design import candidates, histogram
+from fewbits.estimation.estimate import Estimate
+from fewbits.estimation.fleet import Problem
+from fewbits.estimation.iid.protocol import Asking
+from fewbits.estimation.model_free import ModelFree
+from fewbits.estimation.moments import UNIT
+from fewbits.estimation.protocol import HistogramProtocol
+from fewbits.estimation.spec import HistogramSpec
+from fewbits.lab.decoded import Law, law_of
+from fewbits.lab.plans import Plan
+from fewbits.lab.population import Population
+from fewbits.lab.solving import Contender, Question, out_of_reach, solve
+
+PRECISION = 0.006  # the relative standard error at which a simulation stops
+DRAWS = 12_000  # categories times runs, in each of its batches
+MOST_BATCHES = 5
+FIRST_ROUNDS = (1, 3)  # multiples of the size that would be best if nothing else were lost
+
+
+class Estimator(Contender):
+    close = 0.02
+
+    def error(self, devices: float) -> float:
+        """Expected, in total variation. Insufficient data counts as 1."""
+        raise NotImplementedError
+
+    def margin(self, devices: float, target: float) -> float:
+        return 2 * log(target / max(self.error(devices), 1e-300))
+
+    def reach(self, devices: float) -> float | None:
+        return error if (error := self.error(devices)) < 1 else None
+
+
+@dataclass
+class Simulated(Estimator):
+    name: str
+    scheme: ModelFree | None
+    population: Population
+    weight: str = "device"
+    first_round: float = 0  # of the devices, those that only make the pilot
+
+    @cached_property
+    def law(self) -> Law:
+        return law_of(self.scheme, self.population, self.weight)
+
+    def error(self, devices: float) -> float:
+        if (count := round(devices - self.first_round)) < 1:
+            return 1.0
+        rng, errors = np.random.default_rng(0), np.empty(0)
+        for _ in range(MOST_BATCHES):
+            errors = np.r_[errors, self.law.errors(count, max(3, DRAWS // len(self.law.kept)), rng)]
+            if errors.std(ddof=1) <= PRECISION * errors.mean() * len(errors) ** 0.5:
+                break
+        return float(errors.mean())
+
+
+@dataclass
+class Counted(Estimator):
+    """Each share is a scaled Poisson count with the right variance, whose mean error is known."""
+
+    close = 0.0
+
+    name: str
+    shares: Array
+    variance: Array  # times the devices
+    fewest: float = 1
+
+    @cached_property
+    def kinds(self) -> tuple[Array, Array]:
+        """Sightings a device, in steps of 1%, and the shares that have each."""
+        rate = np.maximum(self.shares, 1e-30) ** 2 / np.maximum(self.variance, 1e-100)
+        steps, kind = np.unique(np.round(100 * np.log(rate)), return_inverse=True)
+        return np.exp(steps / 100), np.bincount(kind, self.shares)
+
+    def error(self, devices: float) -> float:
+        from scipy.special import gammaln
+
+        if devices < self.fewest:
+            return 1.0
+        rates, shares = self.kinds
+        mean = np.minimum(rates * devices, 1e4)  # past which it falls with the root
+        mode = np.exp(np.floor(mean) * np.log(mean) - mean - gammaln(np.floor(mean) + 1))
+        return float(shares @ (mode * np.sqrt(mean / (rates * devices))))
+
+
+def plan_histogram(
+    *,
+    categories: int | Sequence[str] | None = None,
+    events: int | None = None,
+    devices: int | None = None,
+    bits: int | None = None,
+    error: float | None = None,
+    pilot: Any = None,
+    weight: str = "device",
+    model: str | None = None,
+    two_rounds: bool = False,
+    link: str | None = None,
+    loss: float = 0.0,
+) -> Plan:
+    """See `fewbits.plan`."""
+    question = Question.of("error", devices, bits, error, link, loss)
+    if question.devices and question.bits and error:
+        raise InputError("devices, bits and error are all given: leave out the one to solve for")
+    if pilot is None and (categories is None or events is None):
+        raise InputError("give the categories and the events a device, or a pilot")
+    if two_rounds and (pilot is not None or model or weight != "device"):
+        raise InputError("two rounds make a pilot, so they go with no pilot, model or weight")
+    categories = _categories(pilot) if categories is None else categories
+    events = None if events is None else limits.whole_number("events", events, 1, MOST_EVENTS)
+    given: dict[str, Any] = {"weight": weight, "model": model, "events": events}
+    blank = histogram(categories, bits=8, protocol="window", **given)  # checks them all
+    if blank.size < 2:
+        raise InputError("one category leaves nothing to estimate")
+    problem, population = _setting(blank, pilot, **given)
+    question = replace(question, arriving=question.arriving * population.sending)
+    counted = problem.pilot is not None and not isinstance(pilot, Estimate)
+    typical = np.median(problem.fleet.events) if counted else events
+
+    def contenders(bits: int) -> list[Estimator]:
+        if weight == "event" and bits < 4:
+            return [Counted("window", population.shares, population.shares, np.inf)]
+        levels = ladders.event_levels(bits, typical) if weight == "event" else None
+        narrowed = replace(
+            problem, bits=bits - (0 if levels is None else len(levels) - 1).bit_length()
+        )
+        schemes = list(candidates(narrowed))
+        auto = narrowed.best(schemes) if problem.pilot or model else schemes[0]
+        schemes.sort(key=lambda scheme: scheme is not auto)
+        found = [_estimator(each, levels, population, weight, question) for each in schemes]
+        return found + (_second_round(narrowed, found[0], question) if two_rounds else [])
+
+    found = solve(question, contenders, _full_data(population, weight))
+    winner, solved = (
+        found.winner,
+        next(
+            name
+            for name, value in zip(
+                ("devices", "bits", "error"), (devices, question.bits, error), strict=True
+            )
+            if not value
+        ),
+    )
+    figures: dict[str, Any] = {"devices": devices, "error": error, solved: found.value}
+    figures["bits"] = found.bits
+    first = winner.first_round if isinstance(winner, Simulated) else 0
+    protocol = winner.name if winner else None
+    if isinstance(winner, Estimator):
+        figures["error"] = winner.error(figures["devices"] * question.arriving)
+    reason = "too few messages arrive" if solved == "error" else out_of_reach(question, found)
+    return Plan(
+        job="histogram",
+        solved=solved,
+        protocol=protocol,
+        runners_up=found.runners_up,
+        full_data=found.full_data,
+        first_round=round(first / question.arriving) or None,
+        reason=None if winner else reason,
+        assumptions=_assumptions(population, pilot, weight, model) | question.facts(),
+        make=partial(
+            histogram,
+            categories,
+            protocol=protocol if protocol and not first else "auto",
+            pilot=pilot,
+            **given,
+        ),
+        **figures,
+    )
+
+
+def _categories(pilot: Any) -> Any:
+    if isinstance(pilot, Estimate):
+        return pilot.tally.spec.names or pilot.tally.spec.size
+    if columns := frames.columns_of(pilot):
+        return [name for name in columns if name.lower() not in ID_COLUMNS]
+    return frames.matrix(pilot, None).shape[1]
+
+
+def _setting(
+    blank: HistogramSpec, pilot: Any, weight: str, model: str | None, events: int | None
+) -> tuple[Problem, Population]:
+    """What protocols are designed for, but for the bits, and what they are measured on."""
+    size, fleet = blank.size, None
+    if pilot is None:
+        population = Population(np.full(size, 1 / size), events)
+    elif isinstance(pilot, Estimate):
+        fleet = pilots.from_estimate(pilot, blank.labels, events)[0]
+        population = Population(fleet.shares, known=fleet)
+    else:
+        fleet = pilots.from_counts(pilot, size, blank.names, weight)[0]
+        population = Population.of_counts(pilot, size, blank.names, weight)
+    if model and fleet and events:
+        enough = np.mean(population.fleet.events >= events) if population.whole else 1.0
+        if not enough:
+            raise InputError(f"no device of the pilot has {events:,} events, so all would abstain")
+        population = Population(fleet.shares, events, sending=population.sending * float(enough))
+    return Problem(size, 1, 0, events, fleet, model), population
+
+
+def _full_data(population: Population, weight: str) -> Estimator:
+    if population.events is None:
+        return Simulated("full data", None, population, weight)
+    shares = population.shares
+    return Counted("full data", shares, shares * (1 - shares) / population.events)
+
+
+def _estimator(
+    scheme: HistogramProtocol,
+    levels: Array | None,
+    population: Population,
+    weight: str,
+    question: Question,
+) -> Estimator:
+    if isinstance(scheme, ModelFree):
+        weighted = scheme if levels is None else scheme.weighted(levels)
+        return Simulated(scheme.name, weighted, population, weight)
+    assert isinstance(scheme, Asking)
+    fewest = scheme.fewest_devices  # one message short of that, there is no estimate at all
+    fewest += 3 * (fewest * (1 - question.arriving)) ** 0.5
+    return Counted(scheme.name, population.shares, scheme.variance(population.shares), fewest)
+
+
+def _second_round(problem: Problem, alone: Estimator, question: Question) -> list[Estimator]:
+    """The best protocol after a simulated first round, if its estimate could help."""
+    assert isinstance(alone, Simulated) and alone.scheme
+    population, spec = alone.population, HistogramSpec(alone.scheme, None)
+    whole = (question.devices or question.needed(alone) or 0) * question.arriving
+    # A first round of this size knows the shares as well as one device's own events do.
+    even = float(alone.scheme.noise(population.fleet).sum() / population.fleet.spread.sum())
+    second = whole * min(1.0, (1 + 1.6 * problem.size / problem.bits) / (1 + even))
+    law = law_of(alone.scheme, population, "device", problem.size)
+    found: list[Estimator] = []
+    for multiple in FIRST_ROUNDS:
+        first = max(100, round(multiple * ((whole if question.devices else second) * even) ** 0.5))
+        if first > whole / 2:
+            continue
+        mean, variance = (part[0] for part in law.draw(first, 1, np.random.default_rng(0)))
+        moments = np.stack([mean, first * variance + mean**2], axis=1) * first
+        moments *= UNIT / alone.scheme.scales[0] ** np.array([1, 2])
+        estimate = Tally(spec, first, {"moments": moments[None].astype(np.int64)}).estimate()
+        if estimate.sufficient:
+            later = histogram(
+                problem.size, bits=problem.bits, pilot=estimate, events=problem.events
+            )
+            assert isinstance(later.scheme, ModelFree)
+            name = f"{alone.name}, then {later.protocol}"
+            found.append(Simulated(name, later.scheme, population, first_round=first))
+    if question.devices:
+        return sorted(found, key=lambda each: each.error(whole))[:1]
+    return sorted(found, key=lambda each: question.needed(each, second) or np.inf)[:1]
+
+
+def _assumptions(population: Population, pilot: Any, weight: str, model: Any) -> dict[str, str]:
+    size = f"{len(population.shares):,} categories"
+    if population.whole:
+        fleet = f"devices like the pilot's {population.fleet.devices:,}, over {size}"
+    elif population.events:
+        source = f"uniformly from {size}" if pilot is None else f"from the pilot's {size}"
+        fleet = f"each device draws {population.events:,} independent events {source}"
+    else:
+        fleet = f"devices that scatter as the pilot estimate's did, over {size}"
+    protocols = 'any, under model="iid"' if model else "model-free: unbiased on any data"
+    return {"assumes": fleet, "protocols": protocols, "weight": f"each {weight} counts once"}

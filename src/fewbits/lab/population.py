@@ -1,0 +1,89 @@
+"""The devices that a histogram is planned for, or simulated on."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from fewbits.core.arrays import Array
+from fewbits.core.errors import InputError
+from fewbits.estimation.counts import checked_blocks, count_matrix
+from fewbits.estimation.fleet import Fleet
+
+SIMULATED_ENTRIES = 60_000
+TRACE = 1e-20  # added to shares, since a `Fleet` has none that is zero
+CLASS_WIDTH = 0.1  # in the logarithm of a share
+FEWEST_ENTRIES = 30  # for a class to have a law of its own
+
+
+@dataclass(frozen=True)
+class Population:
+    """Devices that draw `events` each from `shares` or, without that, are like those `known`.
+
+    Attributes:
+        shares: The truth that errors are measured from.
+        whole: Whether the known devices are all there is, and no mere likeness.
+        sending: The share of devices that have enough events to send anything.
+    """
+
+    shares: Array
+    events: int | None = None
+    known: Fleet | None = None
+    whole: bool = False
+    sending: float = 1.0
+
+    @classmethod
+    def of_counts(cls, counts: Any, size: int, names: Any, weight: str) -> Self:
+        matrix = count_matrix(counts, size, names)
+        parts = list(checked_blocks(matrix, slice(0, matrix.shape[0])))
+        if not any(part.totals.any() for part in parts):
+            raise InputError("the devices have no events")
+        lengths = np.concatenate([np.diff(part.starts) for part in parts])
+        category = np.concatenate([part.categories for part in parts])
+        count = np.concatenate([part.counts for part in parts])
+        rows = np.r_[0, np.cumsum(lengths[lengths > 0])], category, count
+        shares = np.bincount(
+            category, count if weight == "event" else Fleet(count, *rows).fraction, size
+        )
+        shares = shares / shares.sum()
+        return cls(shares, None, Fleet(shares + TRACE, *rows), True, float(np.mean(lengths > 0)))
+
+    @cached_property
+    def fleet(self) -> Fleet:
+        if self.known:
+            return self.known
+        events = self.events or 1
+        devices = max(4, SIMULATED_ENTRIES // min(events, len(self.shares)))
+        return Fleet.iid(self.shares + TRACE, events, devices)
+
+    @cached_property
+    def classes(self) -> tuple[Array, Array]:
+        """The class that each category's entries count in, and the one whose law it takes.
+
+        A simulated fleet is too small to give each category a law, so like shares are pooled.
+        """
+        if self.whole:
+            return np.arange(len(self.shares)), np.arange(len(self.shares))
+        own = (np.log(self.shares.max() / (self.shares + TRACE)) / CLASS_WIDTH).astype(int)
+        held = np.bincount(own[self.fleet.category], minlength=own.max() + 1)
+        filled = held >= min(FEWEST_ENTRIES, held.max())
+        lender = np.where(filled, np.arange(len(held)), filled.argmax())
+        return own, np.maximum.accumulate(lender)[own]
+
+    def draw(self, devices: int, rng: np.random.Generator) -> Any:
+        """A sparse count matrix of devices that send."""
+        from scipy.sparse import csr_array
+
+        if self.events is None:
+            return self._matrix[rng.integers(self.fleet.devices, size=devices)]
+        fleet = Fleet.iid(self.shares, self.events, devices, rng)
+        return csr_array((fleet.count, fleet.category, fleet.starts), (devices, len(self.shares)))
+
+    @cached_property
+    def _matrix(self) -> Any:
+        from scipy.sparse import csr_array
+
+        fleet = self.fleet
+        shape = fleet.devices, len(self.shares)
+        return csr_array((fleet.count, fleet.category, fleet.starts), shape)

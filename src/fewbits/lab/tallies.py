@@ -1,0 +1,60 @@
+"""Whole tallies drawn from their laws, to go through the real estimators and tests."""
+
+from typing import Any
+
+import numpy as np
+
+from fewbits.core.arrays import Array
+from fewbits.core.tally import Tally
+from fewbits.detection.projected import Projected
+from fewbits.detection.spec import DetectorSpec
+from fewbits.estimation.iid.blocks import Blocks
+from fewbits.estimation.iid.protocol import Asking
+from fewbits.estimation.iid.questions import LOTS
+from fewbits.estimation.spec import HistogramSpec
+
+
+def detector_tally(spec: DetectorSpec, mean: Array, devices: int, rng: Any) -> Tally:
+    """Of Gaussian devices. With no model, a tally also holds the product of every two scores."""
+    sums = spec.scheme.draw(mean, devices, rng)
+    if spec.model is None and isinstance(spec.scheme, Projected):
+        count, first = sums["count"][:, None], sums["first"] / 1.0
+        means = first / np.maximum(count, 1)
+        spread = np.sqrt(np.maximum(sums["second"] - first * means, 0))
+        # Scores are uncorrelated, so their sample correlations are Wishart's (by Bartlett).
+        width = first.shape[1]
+        freedom = np.maximum(count - 1 - np.arange(width), 0)
+        root = np.tril(rng.standard_normal((len(count), width, width)), -1)
+        root[:, range(width), range(width)] = np.sqrt(2 * rng.standard_gamma(freedom / 2))
+        root *= freedom[:, None, :] > 0
+        root *= (spread / np.maximum(np.linalg.norm(root, axis=2), 1e-300))[..., None]
+        products = root @ root.transpose(0, 2, 1) + first[:, :, None] * means[:, None, :]
+        sums["second"] = np.rint(products).astype(np.int64)
+    return Tally(spec, devices, sums)
+
+
+def iid_tally(spec: HistogramSpec, shares: Array, devices: int, rng: Any) -> Tally:
+    """Each rate's answers, and each block's picks, are multinomial."""
+    scheme, askers, sums = spec.scheme, devices, {}
+    assert isinstance(scheme, Asking)
+    rates, questions = shares[: scheme.rates], scheme.questions
+    if isinstance(scheme, Blocks):
+        askers = rng.binomial(devices, scheme.askers / LOTS)
+        chances = np.zeros((scheme.rates, scheme.block))
+        chances.flat[scheme.positions()] = shares
+        rates = np.minimum(chances.sum(axis=1), 1)
+        some = 1 - (1 - rates) ** scheme.events
+        chances = np.c_[1 - some, chances * (some / np.maximum(rates, 1e-300))[:, None]]
+        reports = _covered(devices - askers, scheme.pick_slots, scheme.rates, rng)
+        sums["picks"] = rng.multinomial(reports, chances / chances.sum(axis=1, keepdims=True))
+    asked = rng.multinomial(_covered(askers, scheme.slots, scheme.rates, rng), questions.weights)
+    distinct, which = np.unique(rates, return_inverse=True)
+    chances = questions.law(questions.angle(distinct, 1 - distinct)).chance[which]
+    sums["answers"] = rng.multinomial(asked, chances / chances.sum(axis=2, keepdims=True))
+    return Tally(spec, devices, sums)
+
+
+def _covered(devices: int, slots: int, groups: int, rng: Any) -> Array:
+    """How many devices report on each group, when each takes a run from a random start."""
+    starts = np.cumsum(np.tile(rng.multinomial(devices, np.full(groups, 1 / groups)), 2))
+    return starts[groups:] - starts[groups - slots : 2 * groups - slots]

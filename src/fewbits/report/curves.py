@@ -1,0 +1,92 @@
+"""Figures of simulated curves: a user's own, and those of the papers' results."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import LogLocator, NullFormatter
+
+from fewbits.core.arrays import Array
+from fewbits.lab.simulation import Simulation
+from fewbits.lab.studies.study import Panel, Row, Study, among
+from fewbits.report.figures import BLUE, GREY, INK, RED, WIDTH
+
+COLOURS = (BLUE, RED, "#009e73", "#cc79a7", "#e69f00", "#56b4e9", INK)
+
+
+def simulation_figure(simulation: Simulation) -> Figure:
+    """Power or error against devices or, for one size of fleet, against the shift."""
+    figure = Figure((WIDTH, 4), layout="constrained")
+    axes, points = figure.subplots(), sorted(simulation.points)
+    by_shift = simulation.measure == "power" and len({p.devices for p in points}) == 1
+    curves: dict[str, list[tuple[float, ...]]] = {}
+    for devices, shift, *figures in points:
+        name = f"{devices:,} devices" if by_shift else "" if shift is None else f"shift {shift:g}"
+        curves.setdefault(name, []).append(((shift or 0) if by_shift else devices, *figures))
+    axes.set_prop_cycle(color=COLOURS)
+    for name, curve in curves.items():
+        x, value, low, high = zip(*curve, strict=True)
+        (line,) = axes.plot(x, value, "o-", markersize=4, label=name)
+        axes.fill_between(x, low, high, color=line.get_color(), alpha=0.2, linewidth=0)
+    axes.set(xlabel="shift" if by_shift else "devices", xscale="linear" if by_shift else "log")
+    if simulation.measure == "power":
+        axes.set(ylabel="power, with its 95% interval", ylim=(0, 1.02))
+        axes.legend(frameon=False)
+    else:
+        scale = "log" if min(point.value for point in points) > 0 else "linear"
+        axes.set(ylabel="mean total variation, with its 95% interval", yscale=scale)
+    axes.set_title(simulation.title().replace("`", ""), loc="left", weight="bold")
+    axes.spines[["top", "right"]].set_visible(False)
+    return figure
+
+
+def study_figure(study: Study) -> Figure:
+    count = len(study.panels)
+    figure = Figure((3.6 * count if count > 1 else WIDTH, 3.9), layout="constrained")
+    names = list(dict.fromkeys(row["series"] for row in study.rows))
+    keys = {
+        name: Line2D([], [], color=colour) for name, colour in zip(names, COLOURS, strict=False)
+    }
+    for axes, panel in zip(
+        figure.subplots(1, count, squeeze=False).flat, study.panels, strict=True
+    ):
+        for name, colour in zip(names, COLOURS, strict=False):
+            if rows := among(study.rows, sweep=panel.sweep, series=name):
+                keys |= _curve(axes, panel, rows, colour)
+        for border in panel.borders:
+            axes.axvline(border, color=GREY, linewidth=0.8)
+        axes.set(xscale="log" if panel.logarithmic else "linear", yscale="log")
+        axes.set(xlabel=panel.x, ylabel=panel.y.replace("_", " "))
+        for axis in (axes.xaxis, axes.yaxis):
+            if axis.get_scale() == "log" and np.ptp(np.log10(axis.get_view_interval())) < 1.6:
+                axis.set_major_locator(LogLocator(subs=(1, 2, 3, 5)))
+                axis.set_major_formatter("{x:g}")
+                axis.set_minor_formatter(NullFormatter())
+        axes.set_title(panel.title, loc="left", fontsize="medium")
+        axes.spines[["top", "right"]].set_visible(False)
+    style: dict[str, Any] = {"frameon": False, "fontsize": "small", "ncols": 7 if count > 1 else 3}
+    figure.legend(keys.values(), keys, loc="outside lower center", **style)
+    return figure
+
+
+def _curve(axes: Any, panel: Panel, rows: list[Row], colour: str) -> dict[str, Line2D]:
+    """Draw one series, and return the legend's keys for any other marks."""
+
+    def column(name: str) -> Array:
+        return np.array([row.get(name) for row in rows], float)
+
+    x, y, rate, checked = map(column, (panel.x, panel.y, "rate", "encoders"))
+    scale, keys = y / column(panel.of or panel.y), {}
+    axes.plot(x, y, ".-", color=colour, linewidth=1.2, markersize=4)
+    axes.fill_between(
+        x, column("low") * scale, column("high") * scale, color=colour, alpha=0.2, lw=0
+    )
+    if np.isfinite(rate).all() and not panel.of:
+        axes.plot(x, rate * np.exp(np.log(y / rate).mean()), ":", color=colour)
+        keys["theorem, constant fitted"] = Line2D([], [], color=GREY, linestyle=":")
+    if (real := np.isfinite(checked)).any():
+        ring: dict[str, Any] = {"marker": "o", "linestyle": "", "fillstyle": "none"}
+        axes.plot(x[real], y[real], color=colour, **ring)
+        keys["also through the encoders"] = Line2D([], [], color=GREY, **ring)
+    return keys
