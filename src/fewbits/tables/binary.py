@@ -11,7 +11,7 @@ from fewbits.tables.delimited import without_blanks
 from fewbits.tables.header import ROWS_SEARCHED, find_header
 from fewbits.tables.notes import some
 from fewbits.tables.options import Options
-from fewbits.tables.table import BLOCK_CELLS, ROW, SAMPLE_CELLS, Table
+from fewbits.tables.table import BLOCK_CELLS, SAMPLE_CELLS, Table, numbered
 
 
 class Sliced(Table):
@@ -24,7 +24,7 @@ class Sliced(Table):
         raise NotImplementedError
 
     def start(self) -> range:
-        return range(min(self.height, max(100, 2 * SAMPLE_CELLS // len(self.columns))))
+        return range(min(self.height, max(100, SAMPLE_CELLS // len(self.columns))))
 
     def spans(self, width: int) -> Sequence[range]:
         step = max(1, BLOCK_CELLS // max(2, width))
@@ -35,9 +35,8 @@ class Sliced(Table):
     ) -> Iterator[tuple[pl.DataFrame, float]]:
         assert span is not None
         frame = self.rows(columns or list(self.columns[:1]), span)
-        labels = pl.selectors.categorical() | pl.selectors.enum()
-        numbers = pl.int_range(span.start + 1, span.stop + 1).alias(ROW)
-        yield frame.with_columns(labels.cast(pl.String), numbers), 1.0
+        labels = [c.cast(pl.String) for c in frame if c.dtype in (pl.Categorical, pl.Enum)]
+        yield numbered(frame.with_columns(labels) if labels else frame, span.start + 1), 1.0
 
 
 class Parquet(Sliced):
@@ -104,9 +103,7 @@ class Workbook(Table):
         columns, skip, self.headed = find_header(list(map(list, top)), options.header_row, name)
         self.columns = columns + tuple(f"column_{i + 1}" for i in range(len(columns), cells.width))
         cells.columns = list(self.columns)
-        self.cells = without_blanks(
-            cells.with_columns(pl.int_range(1, pl.len() + 1).alias(ROW))[skip:]
-        )
+        self.cells = without_blanks(numbered(cells, 1)[skip:])
 
     def blocks(
         self, columns: list[str], span: range | None

@@ -7,12 +7,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from fewbits.core.errors import InputError
 from fewbits.tables.header import find_header
 from fewbits.tables.options import Options
-from fewbits.tables.table import ROW
+from fewbits.tables.table import numbered
 from fewbits.tables.text import Text
 
 
@@ -42,8 +43,8 @@ class Delimited(Text):
     ) -> Iterator[tuple[pl.DataFrame, float]]:
         row = self.skip + 1
         for block, done in self.passages(span, self.skip, quoted=True):
-            frame = self._cells(block, row).with_row_index(ROW).cast({ROW: pl.Int64})
-            yield without_blanks(frame.with_columns(pl.col(ROW) + row)), done
+            frame = self._cells(block, row)
+            yield without_blanks(numbered(frame, row)), done
             row += frame.height
 
     def _cells(self, block: str, row: int) -> pl.DataFrame:
@@ -90,14 +91,14 @@ class Delimited(Text):
 
 
 def without_blanks(frame: pl.DataFrame) -> pl.DataFrame:
-    """A frame of text cells without its empty rows."""
-    suspects = frame
-    for column in frame.drop(ROW).columns:
-        cells = suspects[column]
-        suspects = suspects.filter(cells.is_null() | (cells.str.strip_chars() == ""))
-        if suspects.is_empty():
+    """A frame of text cells, with ROW last, without its empty rows."""
+    blank = np.arange(frame.height)
+    for cells in frame.get_columns()[:-1]:
+        cells = cells if len(blank) == frame.height else cells.gather(blank)
+        blank = blank[(cells.str.strip_chars() == "").fill_null(True).to_numpy()]
+        if not len(blank):
             return frame
-    return frame.join(suspects.select(ROW), on=ROW, how="anti", maintain_order="left")
+    return frame[np.delete(np.arange(frame.height), blank)]
 
 
 def _sniff(head: list[str]) -> str:

@@ -34,7 +34,7 @@ def find_header(grid: list[list[str]], given: int | None, source: str) -> Header
     first, body = grid[start], [row for i, row in rows if i > start]
     if given == 0 or (given is None and _is_data(first, body, f"{source}, row {start + 1}")):
         return Header(_distinct([""] * max(map(len, [first, *body]))), start, False)
-    if _lacks_row_names(first, body):
+    if _lacks_row_names(first := _uncommented(first, width), body):
         first = ["", *first]
     unnamed = [""] * (min(map(len, body), default=0) - len(first))
     return Header(_distinct(first + unnamed), start + 1, True)
@@ -47,10 +47,21 @@ def _trimmed(row: list[str]) -> list[str]:
     return cells
 
 
+def _uncommented(row: list[str], width: int) -> list[str]:
+    """NumPy writes its header as a comment."""
+    return row[1:] if row[0] == "#" and len(row) > width else [row[0].removeprefix("# "), *row[1:]]
+
+
+def _number(cell: str) -> bool:
+    return bool(re.fullmatch(NUMBER, cell)) or cell.lower() in MISSING
+
+
 def _fills(row: list[str], width: int, below: list[list[str]]) -> bool:
     filled = sum(map(bool, row))
-    if row[0].startswith("#") and (len(row) != width or any(r and r[0][:1] == "#" for r in below)):
-        return False
+    if row[0].startswith("#"):  # a comment, unless it names the columns of the data just below
+        after = next(filter(None, below), ["#"])
+        named = any(names.plain(cell) in names.KNOWN for cell in row) or all(map(_number, after))
+        return named and not after[0].startswith("#") and len(_uncommented(row, width)) == width
     if len(row) >= width:
         return 2 * filled >= width
     return filled > 1 and _lacks_row_names(row, [r for r in below if r])
@@ -63,12 +74,9 @@ def _lacks_row_names(first: list[str], body: list[list[str]]) -> bool:
 
 
 def _is_data(first: list[str], body: list[list[str]], where: str) -> bool:
-    def number(cell: str) -> bool:
-        return bool(re.fullmatch(NUMBER, cell)) or cell.lower() in MISSING
-
     if [cell for cell in first if cell] == list(map(str, range(sum(map(bool, first))))):
         return False  # how pandas writes columns that have no names
-    if all(map(number, first)):
+    if all(map(_number, first)):
         return True
     if any(names.plain(cell) in names.KNOWN for cell in first):
         return False
@@ -76,9 +84,9 @@ def _is_data(first: list[str], body: list[list[str]], where: str) -> bool:
         cell
         for i, cell in enumerate(first)
         if (cells := [row[i] for row in body if i < len(row) and row[i]])
-        and all(map(number, cells))
+        and all(map(_number, cells))
     ]
-    if any(numeric) and all(map(number, numeric)):
+    if any(numeric) and all(map(_number, numeric)):
         raise InputError(
             f"{where} could be a header or data: give its number as --header-row, or 0 for none"
         )

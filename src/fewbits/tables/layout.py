@@ -130,10 +130,8 @@ def _number_columns(
     layout: Layout, sample: pl.DataFrame, sparse: bool, known: set[str] | None = None
 ) -> list[str]:
     """The free columns of numbers. The others are marked unused, with the reason."""
-    for name in layout.free:
-        if name in (known or ()):
-            continue
-        kind = numbers.kind(sample[name])
+    unknown = [name for name in layout.free if name not in (known or ())]
+    for name, kind in numbers.kinds(sample, unknown).items():
         if names.is_row_number(layout.table, name):
             kind = "row names"
         elif names.is_time(name):

@@ -60,7 +60,10 @@ def read_tally(spec: Spec[Any], paths: Paths, **options: Any) -> tuple[Tally, No
 def _saved(spec: Spec[Any], table: Table, options: Options) -> Tally:
     if (options.round, options.since, options.until) != (None, None, None):
         raise InputError(f"{table.name} is a tally, which has no times or rounds to choose by")
-    tally = load_tally(table.path)
+    try:
+        tally = load_tally(table.path)
+    except InputError as error:
+        raise InputError(str(error).replace(str(table.path), table.name)) from None
     if tally.spec != spec:
         raise InputError(
             f"{table.name} is a tally of spec {tally.spec.fingerprint}, not {spec.fingerprint}"

@@ -1,7 +1,11 @@
-"""Numbers from cells, in either decimal convention. A cell that is neither is never guessed at."""
+"""Numbers from cells, in either decimal convention. A cell that is neither is never guessed at.
+
+Text columns are laid end to end and handled as one, since a table may have thousands.
+"""
 
 from collections.abc import Sequence
 
+import numpy as np
 import polars as pl
 
 from fewbits.core.arrays import Array
@@ -30,30 +34,31 @@ def _tidy(cells: pl.Series) -> pl.Series:
     return text.replace(list(MISSING), None)
 
 
-def kind(cells: pl.Series) -> str:
-    """What a sample of a column holds: "numbers", "mostly empty", "time" or "text"."""
-    if cells.dtype.is_temporal():
-        return "time"
-    if cells.dtype == pl.String:
-        cells = _tidy(cells)
-        if len(found := cells.drop_nulls()):
-            if 2 * found.str.contains(_DATE).sum() > len(found):
-                return "time"
-            if 5 * found.str.contains(_NEARLY).sum() < len(found):
-                return "text"
-    elif cells.dtype.is_float():
-        cells = cells.fill_nan(None)
-    elif not _is_number(cells):
-        return "text"
-    return "mostly empty" if 2 * cells.null_count() > len(cells) else "numbers"
+def kinds(frame: pl.DataFrame, columns: Sequence[str]) -> dict[str, str]:
+    """What each column of a sample holds: "numbers", "mostly empty", "time" or "text"."""
+    found, missing = {}, {}
+    text, cells = _text_cells(frame, columns)
+    cells = _tidy(cells)
+    tests = cells.is_not_null(), cells.str.contains(_DATE), cells.str.contains(_NEARLY)
+    sums = (t.fill_null(False).to_numpy().reshape(len(text), frame.height).sum(1) for t in tests)
+    for name, present, dates, numbers in zip(text, *sums, strict=True):
+        found[name] = "time" if 2 * dates > present else "text" if 5 * numbers < present else ""
+        missing[name] = frame.height - present
+    for name in set(columns) - found.keys():
+        column = frame[name]
+        found[name] = "" if _is_number(column) else "time" if column.dtype.is_temporal() else "text"
+        missing[name] = 0 if found[name] else np.isnan(_floats(column)).sum()
+    return {
+        name: found[name] or ("mostly empty" if 2 * missing[name] > frame.height else "numbers")
+        for name in columns
+    }
 
 
 def decimal_mark(table: Table, frame: pl.DataFrame, columns: Sequence[str]) -> str | None:
     """The mark that most of the telling cells use, or None if no cell tells."""
-    text = [frame[name] for name in columns if frame[name].dtype == pl.String]
-    if table.decimal or not text:
+    if table.decimal:
         return table.decimal
-    cells = pl.concat([column.alias("") for column in text])
+    _, cells = _text_cells(frame, columns)
     cells = _tidy(cells.filter(cells.str.contains_any([".", ","])))
     point, comma = (cells.str.contains(_pattern(mark)) for mark in ".,")
     points, commas = int((point & ~comma).sum()), int((comma & ~point).sum())
@@ -62,40 +67,56 @@ def decimal_mark(table: Table, frame: pl.DataFrame, columns: Sequence[str]) -> s
 
 def matrix(table: Table, frame: pl.DataFrame, columns: Sequence[str]) -> Array:
     """The columns as float64, with NaN where a value is missing."""
-    mark = decimal_mark(table, frame, columns)
-    parsed = pl.DataFrame([_parse(table, frame, name, mark) for name in columns])
-    return parsed.to_numpy(order="c", writable=True)
+    text, cells = _text_cells(frame, columns)
+
+    def refuse(bad: pl.Series, why: str) -> None:
+        if bad.any():
+            mask = bad.fill_null(False).to_numpy().reshape(len(text), -1)
+            column = int(mask.any(axis=1).argmax())
+            raise table.bad_cell(frame, text[column], pl.Series(mask[column]), why)
+
+    mark = decimal_mark(table, frame, text)
+    if mark is None:
+        # Where semicolons separate, a comma is the likelier decimal mark: 1.234 is in doubt too.
+        doubtful = _EITHER if table.separator == ";" else _EITHER.replace(".,", ",")
+        why = 'may have a decimal or a thousands mark: give --decimal "." or --decimal ","'
+        refuse(cells.str.contains(doubtful), why)
+    values, bad = _parse(cells, mark or ".")
+    why = f"is not a number with the decimal mark {mark or '.'!r}"
+    refuse(bad, f"{why}: correct it, or --ignore the column")
+    parsed = dict(zip(text, values.reshape(len(text), frame.height), strict=True))
+    for name in set(columns) - parsed.keys():
+        if not _is_number(frame[name]):
+            raise table.error(f"the column {name!r} holds {frame[name].dtype}, not numbers")
+        parsed[name] = _floats(frame[name])
+    return np.ascontiguousarray(np.array([parsed[name] for name in columns]).T)
+
+
+def _text_cells(frame: pl.DataFrame, columns: Sequence[str]) -> tuple[list[str], pl.Series]:
+    text = [name for name in columns if frame[name].dtype == pl.String]
+    return text, pl.concat(
+        [pl.Series(dtype=pl.String), *(frame[name] for name in text)], rechunk=True
+    )
 
 
 def _is_number(cells: pl.Series) -> bool:
     return cells.dtype.is_numeric() or cells.dtype in (pl.Boolean, pl.Null)
 
 
-def _parse(table: Table, frame: pl.DataFrame, name: str, mark: str | None) -> pl.Series:
-    cells = frame[name]
-    if _is_number(cells):
-        return cells.cast(pl.Float64)
-    if cells.dtype != pl.String:
-        raise table.error(f"the column {name!r} holds {cells.dtype}, not numbers")
-    if mark is None:
-        # Where semicolons separate, a comma is the likelier decimal mark: 1.234 is in doubt too.
-        doubt = cells.str.contains(
-            _EITHER if table.separator == ";" else _EITHER.replace(".,", ",")
-        )
-        if doubt.any():
-            why = 'may have a decimal or a thousands mark: give --decimal "." or --decimal ","'
-            raise table.bad_cell(frame, name, doubt, why)
-        mark = "."
-    if (
-        mark == "."
-        and (values := cells.cast(pl.Float64, strict=False)).null_count() == cells.null_count()
-    ):
-        return values
-    text = _tidy(cells)
-    digits = text.str.replace_all(f"[{',' if mark == '.' else '.'}{_SPACES}]", "")
-    values = digits.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
-    bad = text.is_not_null() & (values.is_null() | ~text.str.contains(_pattern(mark)))
-    if bad.any():
-        why = f"is not a number with the decimal mark {mark!r}: correct it, or --ignore the column"
-        raise table.bad_cell(frame, name, bad, why)
-    return values
+def _floats(cells: pl.Series) -> Array:
+    return cells.cast(pl.Float64).to_numpy()
+
+
+def _parse(cells: pl.Series, mark: str) -> tuple[Array, pl.Series]:
+    """The values, and which cells are neither numbers nor missing. Most need only a cast."""
+    swapped = cells if mark == "." else cells.str.replace_many([",", "."], [".", ","])
+    plain = swapped.cast(pl.Float64, strict=False)
+    values, bad = plain.to_numpy(writable=True), np.zeros(len(cells), np.bool_)
+    rest = (plain.is_null() & cells.is_not_null()).to_numpy()
+    if rest.any():
+        text = _tidy(cells.filter(rest))
+        digits = text.str.replace_all(f"[{',' if mark == '.' else '.'}{_SPACES}]", "")
+        found = digits.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+        values[rest] = found.to_numpy()
+        bad[rest] = text.is_not_null() & (found.is_null() | ~text.str.contains(_pattern(mark)))
+    return values, pl.Series(bad)

@@ -63,8 +63,8 @@ def divided(frames: Frames, parts: int) -> list[Frames]:
     """The rows of each of `parts` equal runs of buckets."""
 
     def divide(frame: pl.DataFrame) -> list[pl.DataFrame]:
-        bucket = scrambled(frame["key"].to_numpy()) >> np.uint64(56)
-        part = (bucket // np.uint64(BUCKETS // parts)).astype(np.uint8)
+        top = scrambled(frame["key"].to_numpy()) >> np.uint64(32)
+        part = (top * np.uint64(parts) >> np.uint64(32)).astype(np.uint8)
         found = frame.with_columns(part=part).partition_by("part", as_dict=True, include_key=False)
         return [found.get((i,), frame.clear()) for i in range(parts)]
 

@@ -11,7 +11,7 @@ import polars as pl
 from fewbits.core.errors import InputError
 from fewbits.tables import uplinks
 from fewbits.tables.options import Options
-from fewbits.tables.table import ROW
+from fewbits.tables.table import numbered
 from fewbits.tables.text import Text, opened
 
 REASON = "__reason__"  # why an export's event is no message
@@ -19,6 +19,8 @@ REASON = "__reason__"  # why an export's event is no message
 
 class JsonLines(Text):
     """One object a line, or one array of objects, which is read whole."""
+
+    typed = True
 
     def __init__(self, path: Path, name: str, options: Options, head: list[str]) -> None:
         super().__init__(path, name, options)
@@ -67,7 +69,7 @@ class JsonLines(Text):
     ) -> Iterator[tuple[pl.DataFrame, float]]:
         for block, row, done in self._lines(span):
             frame = self._records(block, row)
-            yield frame.with_columns(pl.int_range(row, row + frame.height).alias(ROW)), done
+            yield numbered(frame, row), done
 
     def _records(self, block: str, row: int) -> pl.DataFrame:
         schema = dict.fromkeys(self.columns, pl.String)

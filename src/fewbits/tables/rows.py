@@ -66,8 +66,8 @@ class Piece:
                     else as_text(table, frame, device)
                 )
             number += frame.height
-            place = (pl.col(ROW) + (self.file << 40)).alias(PLACE)
-            yield frame.with_columns(ids.alias(ID), place), counts, done
+            place = (frame[ROW] + (self.file << 40)).alias(PLACE)
+            yield frame.hstack([ids.alias(ID), place]), counts, done
 
 
 def pieces(sources: Sequence[Source]) -> list[Piece]:
@@ -93,13 +93,15 @@ def _ends_with_totals(table: Table, frame: pl.DataFrame) -> bool:
     """A spreadsheet's last row: the word, and then only sums."""
     if table.typed or frame.height < 2:
         return False
-    first, *others = (
-        str(cell or "").strip().lower() for cell in frame.drop(ROW, *table.constants).row(-1)
-    )
-    if first.rstrip(":") not in ("total", "totals", "grand total", "sum") or not others:
+    column = frame.to_series()
+    if str(column[-1]).strip(" :").lower() not in ("total", "totals", "grand total", "sum"):
         return False
-    column = frame.drop(ROW).to_series()
-    return (column == column[-1]).sum() == 1 and not any(map(str.isalpha, "".join(others)))
+    others = [cell or "" for cell in frame.drop(ROW, *table.constants).row(-1)[1:]]
+    return (
+        bool(others)
+        and (column == column[-1]).sum() == 1
+        and not any(map(str.isalpha, "".join(others)))
+    )
 
 
 def drop(frame: pl.DataFrame, unwanted: pl.Series, reason: str, counts: Counts) -> pl.DataFrame:

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from zlib import error as DeflateError
 
+import numpy as np
 import polars as pl
 
 from fewbits.core.errors import InputError
@@ -23,7 +24,8 @@ class Table:
         name: The file, as messages call it.
         columns: Distinct names. A file with no header has column_1, column_2 and so on.
         constants: Columns that a partitioned folder gives in the file's path.
-        typed: Whether the format has types. Otherwise every cell is text.
+        typed: Whether the format keeps values exactly. Otherwise cells are text that a person or
+            a spreadsheet may have padded.
     """
 
     columns: tuple[str, ...] = ()
@@ -55,12 +57,13 @@ class Table:
         constants = [pl.lit(value, pl.String).alias(n) for n, value in self.constants.items()]
         with readable(self.name):
             for frame, done in self.blocks([n for n in columns if n not in self.constants], span):
-                yield frame.with_columns(constants), done
+                yield frame.with_columns(constants) if constants else frame, done
 
     def sample(self) -> pl.DataFrame:
         """Rows from near the start, from which to tell what the columns hold."""
         for frame, _ in self.frames(self.columns, self.start()):
-            return frame.gather_every(1 + frame.height // max(100, SAMPLE_CELLS // frame.width))
+            step = frame.height // max(100, SAMPLE_CELLS // frame.width)
+            return frame[np.arange(0, frame.height, step)] if step > 1 else frame
         return pl.DataFrame(schema=dict.fromkeys([*self.columns, ROW], pl.String))
 
     def error(self, cause: str) -> InputError:
@@ -76,6 +79,10 @@ class Table:
         row, value = frame.filter(bad).select(ROW, column).row(0)
         where = f"{self.name}, row {row:,}, column {column!r}"
         return InputError(f"{where}: {str(value)[:60]!r} {why}")
+
+
+def numbered(frame: pl.DataFrame, first: int) -> pl.DataFrame:
+    return frame.hstack([pl.Series(ROW, np.arange(first, first + frame.height))])
 
 
 @contextmanager

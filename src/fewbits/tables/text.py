@@ -12,7 +12,7 @@ from fewbits.core.errors import InputError
 from fewbits.tables.options import Options
 from fewbits.tables.table import Table
 
-BLOCK = 1 << 24  # characters
+BLOCK = 1 << 23  # characters
 FIRST_BLOCK = 1 << 21
 LONGEST_LINE = 1 << 26
 
