@@ -105,13 +105,17 @@ class Residual(ModelFree):
             self.fallback.decode(tags[far], payloads[far], weights[far[: len(weights)]], tables[1:])
 
     def noise(self, fleet: Fleet) -> Array:
+        own, far = self.own_noise(fleet)
+        return own + (far.mean() * self.fallback.noise(fleet) if far.any() else 0)
+
+    def own_noise(self, fleet: Fleet) -> tuple[Array, Array]:
+        """The part of `noise` that is not the fallback's, and which devices send that."""
         norms, padded = _norms(fleet, self.centre, self.gains), _padded(self.size)
         near = norms[norms <= self.levels[-1]]
         squares = np.interp(near, self.levels, self.levels**2.0).sum()
         rounding = max(0, squares - np.sum(near**2)) / self.size
         each = (_quantiser(padded, self.field).excess * squares / padded + rounding) / len(norms)
-        far = 1 - len(near) / len(norms)
-        return each / (ONE * self.gains) ** 2.0 + (far and far * self.fallback.noise(fleet))
+        return each / (ONE * self.gains) ** 2.0, norms > self.levels[-1]
 
 
 class Quantiser(NamedTuple):
