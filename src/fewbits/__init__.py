@@ -36,6 +36,8 @@ _HOMES = {
     "plan": "lab.planning",
     "reproduce": "report.reproduction",
     "simulate": "lab.simulation",
+    "replay": "lab.replay",
+    "save_report": "report.page",
 }
 __all__ = sorted(_HOMES)
 

@@ -134,11 +134,15 @@ def show_facts(
     """Print `fields` as JSON or, if they are None, the rest as text."""
     if fields is not None:
         return print_json({**fields, **{key: notes.to_dict() for key, notes in inputs.items()}})
-    facts = dict(facts)
+    print_facts(title, {**facts, **input_facts(inputs)}, list(table))
+
+
+def input_facts(inputs: Mapping[str, "Notes"]) -> dict[str, str]:
+    facts = {}
     for i, (key, notes) in enumerate(inputs.items()):
         prefix = f"{key.removesuffix('_input')}, " if i else ""
         facts |= {prefix + label: text for label, text in notes.facts().items()}
-    print_facts(title, facts, list(table))
+    return facts
 
 
 def keep_inputs(output: Path | None, *inputs: Any) -> None:

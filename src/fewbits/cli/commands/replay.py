@@ -1,0 +1,128 @@
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+
+from fewbits.cli import reading as read
+from fewbits.cli.commands.spec import MOST_DEVICES, Protocol, Seed
+from fewbits.cli.render import AsJson
+from fewbits.cli.reporting import Report, write_report
+from fewbits.core.errors import InputError
+
+command = typer.Typer(help="See what each budget loses on your own data.", rich_markup_mode=None)
+
+Bits = Annotated[
+    str | None,
+    typer.Option(metavar="N,N...", help="The budgets to try.  [default: four common ones]"),
+]
+Devices = Annotated[
+    int | None, typer.Option(metavar="N", help="In one round.  [default: by the file's size]")
+]
+Trials = Annotated[
+    int | None, typer.Option(metavar="N", help="Random splits. More give narrower intervals.")
+]
+
+
+@command.command()
+@read.with_flags(*read.EVENTS, *read.TEXT, *read.SIZE)
+def histogram(
+    data: read.Files,
+    bits: Bits = None,
+    report: Report = None,
+    weight: Annotated[
+        str, typer.Option(metavar="device|event", help="What counts once.")
+    ] = "device",
+    no_pilot: Annotated[bool, typer.Option("--no-pilot", help="Make specs with no pilot.")] = False,
+    protocol: Protocol = "auto",
+    devices: Devices = None,
+    trials: Trials = None,
+    seed: Seed = None,
+    as_json: AsJson = False,
+    **reading: Any,
+) -> None:
+    """Each budget's error, beside raw events and the sampling error of full data."""
+    import fewbits as fb
+    from fewbits import tables
+
+    budgets = _numbers("--bits", bits, int)
+    read.keep_inputs(report, *data)
+    with read.progress() as bar:
+        found = tables.read_events(data, most_devices=MOST_DEVICES, progress=bar, **reading)
+        result = fb.replay(
+            "histogram",
+            found.counts,
+            bits=budgets,
+            categories=found.categories,
+            weight=weight,
+            pilot=not no_pilot,
+            protocol=protocol,
+            devices=devices,
+            trials=trials,
+            seed=seed,
+            progress=bar,
+        )
+    read.show_read(result, {"input": found.notes}, as_json)
+    write_report(report, result, {"input": found.notes}, data=data)
+
+
+@command.command()
+@read.with_flags("group", *read.READINGS, *read.TEXT, *read.SIZE)
+def detector(
+    data: read.Files,
+    bits: Bits = None,
+    report: Report = None,
+    shift: Annotated[
+        str | None,
+        typer.Option(
+            metavar="S,S...",
+            help="Shifts to inject, in standard deviations.  [default: without --group, three "
+            "around the smallest that full data sees]",
+        ),
+    ] = None,
+    normal: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="The group to compare with.  [default: the largest]"),
+    ] = None,
+    alpha: Annotated[float, typer.Option(metavar="P", help="The chance of a false alarm.")] = 0.05,
+    protocol: Protocol = "auto",
+    coins: Annotated[str, typer.Option(metavar="public|private", help="As for a spec.")] = "public",
+    devices: Devices = None,
+    trials: Trials = None,
+    seed: Seed = None,
+    as_json: AsJson = False,
+    **reading: Any,
+) -> None:
+    """Each budget's false alarms, and its power on injected shifts or between groups."""
+    import fewbits as fb
+    from fewbits import tables
+
+    budgets, shifts = _numbers("--bits", bits, int), _numbers("--shift", shift, float)
+    read.keep_inputs(report, *data)
+    most = max(MOST_DEVICES, 4 * (devices or 0))  # a round and its baseline
+    with read.progress() as bar:
+        found = tables.read_readings(data, most_devices=most, progress=bar, **reading)
+        result = fb.replay(
+            "detector",
+            found.values,
+            bits=budgets,
+            shifts=shifts,
+            groups=found.groups,
+            normal=normal,
+            alpha=alpha,
+            protocol=protocol,
+            coins=coins,
+            devices=devices,
+            trials=trials,
+            seed=seed,
+            progress=bar,
+        )
+    read.show_read(result, {"input": found.notes}, as_json)
+    write_report(report, result, {"input": found.notes}, data=data)
+
+
+def _numbers(flag: str, text: str | None, number: Callable[[str], float]) -> list[float] | None:
+    try:
+        return None if text is None else [number(part) for part in text.split(",")]
+    except ValueError:
+        kind = "whole numbers" if number is int else "numbers"
+        raise InputError(f"{flag} takes {kind} with commas between, not {text!r}") from None

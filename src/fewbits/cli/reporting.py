@@ -1,0 +1,33 @@
+"""`--report`, for the commands that can write their result as a page."""
+
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from fewbits.cli.reading import input_facts
+from fewbits.cli.render import printable
+from fewbits.core.results import Result
+
+if TYPE_CHECKING:
+    from fewbits.tables.notes import Notes
+
+Report = Annotated[
+    Path | None, typer.Option(metavar="HTML", help="Also write a self-contained page with plots.")
+]
+
+
+def write_report(
+    path: Path | None, result: Result, inputs: Mapping[str, "Notes"], **files: list[Any] | None
+) -> None:
+    """Pages get passed on, so they name their files without the folders."""
+    if path is None:
+        return
+    from fewbits.report.page import save_report
+    from fewbits.tables.notes import some
+
+    about = {role: some(Path(f).name or f for f in given) for role, given in files.items() if given}
+    save_report(result, path, about | input_facts(inputs))
+    print(f"Wrote {printable(str(path))}", file=sys.stderr)
