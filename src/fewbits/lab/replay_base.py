@@ -61,7 +61,7 @@ class Measured(NamedTuple):
         return f"{self.value:.0%} ±{math.ceil(100 * self.reach)}"
 
     def decimal(self) -> str:
-        places = min(1 - math.floor(math.log10(self.value or 1)), 6)
+        places = min(2 - math.floor(math.log10(self.value or 1)), 6)
         return f"{self.value:.{places}f} ±{self.reach:.{places}f}" if self.value else "0"
 
 

@@ -23,7 +23,9 @@ from fewbits.lab.replay_readings import grouped, hotelling, noise_axes
 
 BITS = (1, 8, 32, 88)
 MARGIN = 0.1  # of power
-USUAL_DEVICES, BASELINE_FACTOR, FEWEST_BASELINE = 1000, 3, 2000
+USUAL_DEVICES = 1000
+GROUP_DEVICES = 100  # real groups differ so much that any budget sees it in a larger round
+BASELINE_FACTOR, FEWEST_BASELINE = 3, 2000
 USUAL_SHIFTS = (0.7, 1, 1.5)  # times the one that full data sees 9 times in 10
 LARGEST_SHIFT = 1000
 TRIALS, FEWEST_TRIALS = 100, 20
@@ -169,8 +171,9 @@ def replay_detector(
     alpha, rng = limits.probability("alpha", alpha), np.random.default_rng(seed)
     normal, rows, others, skipped = grouped(data, groups, normal)
     count, size = rows.shape
-    devices = min(USUAL_DEVICES, count // 3) if devices is None else devices
-    what = f"devices, of which a round may take half of the {count:,} normal rows,"
+    if devices is None:
+        devices = min(GROUP_DEVICES if others else USUAL_DEVICES, count // 3)
+    what = f"devices (half of the {count:,} normal rows at most, since a baseline needs others)"
     devices = limits.whole_number(what, devices, 2, count // 2)
     held = min(count - devices, max(BASELINE_FACTOR * devices, FEWEST_BASELINE))
     axes = noise_axes(rows, rng) if shifts is not None or not others else None

@@ -92,6 +92,8 @@ class HistogramReplay(base.Replay):
             facts[f"at {base.in_bits(shown.bits)}"] = (
                 f"about {more:,.2f} times the devices would match full data"
             )
+        if self.devices < self.rows:
+            facts["larger rounds"] = "all these errors shrink about as the root of the devices"
         return facts | {
             "devices": device_fact(self.rows, self.skipped),
             "categories": f"{self.categories:,}, each {self.weight} counting once",
@@ -109,7 +111,7 @@ class HistogramReplay(base.Replay):
             {
                 "bits": f"{each.bits} {each.protocol}",
                 "error": each.error.decimal(),
-                "raw events": f"{each.raw_error.value:.2g}",
+                "raw events": f"{each.raw_error.value:#.3g}",
                 "saving": saving(each.saving),
                 "coverage": each.coverage.percent(),
                 f"top {self.top}": each.top_agreement.percent(),

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, PercentFormatter
+from matplotlib.ticker import PercentFormatter
 
 from fewbits.lab.replay_base import Measured, Replay, in_bits
 from fewbits.lab.replay_detector import DetectorReplay
@@ -29,12 +29,13 @@ def _errors(replay: HistogramReplay) -> tuple[Figure, str]:
     sampling = replay.sampling_error.value
     axes.axhline(sampling, color=INK, linewidth=1, label="sampling error")
     axes.axhline(ENOUGH * sampling, color=RED, linewidth=1, linestyle="--", label="half of it")
-    values = [sampling * ENOUGH, sampling, *(error.value for error in ours + raw)]
-    if min(values) > 0:
-        axes.set(yscale="log", ylim=(min(values) / 1.6, max(values) * 1.6))
-        axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5), numticks=30))
-        axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-        axes.tick_params(which="minor", labelleft=False)
+    # Linear near zero, where a budget that loses nothing would stretch a logarithmic axis.
+    knee = 10 ** np.floor(np.log10(sampling / 10 or 0.001))
+    top = 1.5 * max(knee, sampling, *(error.high for error in ours + raw))
+    axes.set_yscale("symlog", linthresh=knee, linscale=0.3)
+    ticks = np.outer(knee * 10.0 ** np.arange(10), [1, 3]).ravel()
+    axes.set_yticks([0, *ticks], ["0", *(f"{tick:g}" for tick in ticks)])
+    axes.set_ylim(-knee / 4, top)
     axes.set_ylabel("total variation")
     _budget_axis(axes, replay, [each.bits for each in replay.budgets])
     figure.legend(loc="outside lower center", ncols=4, frameon=False)
