@@ -5,6 +5,7 @@ import typer
 from fewbits.cli import exits
 from fewbits.cli import reading as read
 from fewbits.cli.render import AsJson
+from fewbits.cli.reporting import Report, write_report
 from fewbits.core.errors import InputError
 from fewbits.core.limits import probability
 from fewbits.core.results import INSUFFICIENT, SHIFT
@@ -43,6 +44,7 @@ def command(
     check: Annotated[
         bool, typer.Option("--check", help="Exit with 3 on a shift, and 4 on insufficient data.")
     ] = False,
+    report: Report = None,
     as_json: AsJson = False,
     **reading: Any,
 ) -> None:
@@ -55,6 +57,7 @@ def command(
     compared = reference or reference_round
     if spec.kind == "histogram" and not compared:
         raise InputError("to test a histogram for a change, give another round as --reference")
+    read.keep_inputs(report, spec_file, *messages, *reference or ())
     inputs, before = {}, None
     with read.progress() as bar:
         tally, inputs["input"] = tables.read_tally(spec, messages, progress=bar, **reading)
@@ -66,5 +69,6 @@ def command(
             )
     result = tally.test(before, alpha, tolerance)
     read.show_read(result, inputs, as_json)
+    write_report(report, result, inputs, spec=[spec_file], messages=messages, reference=reference)
     if check:
         raise typer.Exit(CHECKED.get(result.verdict, 0))

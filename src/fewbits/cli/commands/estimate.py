@@ -5,6 +5,7 @@ import typer
 
 from fewbits.cli import reading as read
 from fewbits.cli.render import AsJson
+from fewbits.cli.reporting import Report, write_report
 from fewbits.core.errors import InputError
 from fewbits.core.limits import probability
 from fewbits.core.results import ROWS_SHOWN
@@ -27,6 +28,7 @@ def command(
             help="Also write every share: as a table, or as .json for `spec histogram --pilot`.",
         ),
     ] = None,
+    report: Report = None,
     as_json: AsJson = False,
     **reading: Any,
 ) -> None:
@@ -39,6 +41,9 @@ def command(
     if spec.kind != "histogram":
         raise InputError(f"{spec_file} is a detector's spec: use `fewbits detect`")
     read.keep_inputs(output, spec_file, *messages)
+    read.keep_inputs(report, spec_file, *messages)
+    if report and output and report.resolve() == output.resolve():
+        raise InputError(f"--report and --output would both write {report}: name two files")
     with read.progress() as bar:
         tally, notes = tables.read_tally(spec, messages, progress=bar, **reading)
     estimate = tally.estimate(confidence_level)
@@ -50,3 +55,4 @@ def command(
         shares = estimate.to_frame()
         tables.write_table(output, shares if estimate.sufficient else shares.clear())
     read.show_read(estimate, {"input": notes}, as_json, top)
+    write_report(report, estimate, {"input": notes}, spec=[spec_file], messages=messages)
