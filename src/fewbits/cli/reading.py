@@ -138,7 +138,7 @@ def show_facts(
 
 
 def input_facts(inputs: Mapping[str, "Notes"]) -> dict[str, str]:
-    facts = {}
+    facts: dict[str, str] = {}
     for i, (key, notes) in enumerate(inputs.items()):
         prefix = f"{key.removesuffix('_input')}, " if i else ""
         facts |= {prefix + label: text for label, text in notes.facts().items()}
