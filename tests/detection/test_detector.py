@@ -7,6 +7,7 @@ import pytest
 from detecting import tally
 
 import fewbits as fb
+from fewbits.core import documents
 
 ROWS = np.random.default_rng(0).normal(size=(2000, 3))
 
@@ -94,3 +95,18 @@ def test_only_the_model_can_be_simulated():
 def test_a_wide_spec_stays_small():
     spec = fb.detector(4096, bits=4096, model="gaussian")
     assert len(str(spec.document)) < 100_000
+
+
+def test_a_baseline_table_names_the_features():
+    spec = fb.detector(3, bits=8, baseline=dict(zip("abc", ROWS.T, strict=True)), seed=0)
+    reordered = spec.encode_batch(range(2000), dict(zip("cba", ROWS.T[::-1], strict=True)))
+    assert (spec.names, spec.tally(reordered)) == (("a", "b", "c"), tally(spec, ROWS))
+
+
+@pytest.mark.parametrize("fields", [{"gain": [1.0]}, {"weights": [[1, 2]]}, {"bits": 2}])
+def test_a_sealed_spec_with_wrong_shapes_is_refused(fields, tmp_path):
+    document = fb.detector(3, bits=8, baseline=ROWS, seed=0).document
+    forged = documents.sealed("spec", document | {"scheme": document["scheme"] | fields})
+    documents.write(tmp_path / "spec.json", forged)
+    with pytest.raises(fb.InputError, match="do not fit"):
+        fb.load(tmp_path / "spec.json")

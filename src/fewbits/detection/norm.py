@@ -51,6 +51,9 @@ class Norm(DetectionProtocol):
     def used(self) -> int:
         return len(self.thresholds)
 
+    def fits(self) -> bool:
+        return self.thresholds.ndim == 1 and self.used <= self.size
+
     def stages(self) -> tuple[Stage, ...]:
         return (Stage(encode_norms, (self.centre, self.gain, self.thresholds), 1, self.size),)
 

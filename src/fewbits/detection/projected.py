@@ -25,7 +25,7 @@ class Projected(DetectionProtocol):
 
     names_features: ClassVar[bool] = False
 
-    cohorts: int = Field(ge=1)
+    cohorts: int = Field(ge=1, lt=2**16)
     random: bool  # whether the directions came from the seed
     weights: Ints  # a row a direction
     offsets: Ints
@@ -55,6 +55,12 @@ class Projected(DetectionProtocol):
     @property
     def used(self) -> int:
         return self.code.used
+
+    def fits(self) -> bool:
+        directions, cohorts, width = self.layout
+        shapes = [((0,), (0,)), ((directions, self.size), (directions,))]
+        covered = width <= directions <= cohorts * width
+        return covered and (self.weights.shape, self.offsets.shape) in shapes
 
     def stages(self) -> tuple[Stage, ...]:
         front = (self.centre, self.gain, self.weights.ravel(), self.offsets)

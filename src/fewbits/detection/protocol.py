@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
+from pydantic import model_validator
 
 from fewbits.core.arrays import Array, Floats, Ints
 from fewbits.core.compiled import blocks, in_parallel
@@ -87,6 +88,18 @@ class DetectionProtocol(Protocol):
     centre: Floats
     gain: Floats
     reference: Reference | None = None
+
+    @model_validator(mode="after")
+    def _sound(self) -> Self:
+        # Kernels trust these shapes, so a spec that another program wrote must not get them wrong.
+        scaled = self.centre.shape == self.gain.shape == (self.size,)
+        if not (scaled and 1 <= self.used <= self.bits and self.fits()):
+            raise ValueError("its arrays do not fit its size and bits")
+        return self
+
+    def fits(self) -> bool:
+        """Whether the protocol's own arrays have the shapes that its encoder reads."""
+        raise NotImplementedError
 
     @classmethod
     def design(cls, problem: Problem) -> Self:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fewbits.core import limits
+from fewbits.core import frames, limits
 from fewbits.core.arrays import Array
 from fewbits.core.errors import InputError
 from fewbits.core.keys import device_tags
@@ -117,7 +117,8 @@ def detector(
     """A spec for telling whether a fleet's readings have shifted.
 
     Args:
-        features: How many readings a device has, or their names.
+        features: How many readings a device has, or their names. With a number, the columns of a
+            baseline's table name them.
         bits: The most that a device may send.
         protocol: "rotation", "codebook", "signs", "norm", or "auto" for the one of greatest power.
         baseline: Normal readings, a row a device. Part of it sets centres, scales and whitening,
@@ -148,6 +149,9 @@ def detector(
         return DetectorSpec(_chosen(protocol, problem), names)
     if model or centre is not None or scale is not None:
         raise InputError("a baseline takes the place of model, centre and scale: give it or them")
+    if names is None and len(columns := frames.columns_of(baseline) or ()) == size:
+        # Keep the table's names, or a later one with its columns in another order would pass.
+        names = limits.count_or_names("features", list(columns), size)[1]
     rows = dense(reading_matrix(baseline, size, names))
     whole = np.isfinite(rows).all(axis=1)
     fitted, held = calibration.split(rows[whole], seed)

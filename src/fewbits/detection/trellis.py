@@ -7,7 +7,7 @@ from statistics import NormalDist
 from typing import Any, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from fewbits.core.arrays import Array, Ints
 from fewbits.core.compiled import kernel
@@ -38,6 +38,13 @@ class Trellis(Code):
     bits: int = Field(ge=2)
     masks: Ints  # the highest digit first; the number of columns is a power of two
     levels: Ints
+
+    @model_validator(mode="after")
+    def _sound(self) -> Self:
+        digits, columns = self.masks.shape
+        if self.levels.shape != (2**digits,) or columns.bit_count() != 1:
+            raise ValueError("its masks do not fit its levels")
+        return self
 
     @classmethod
     def design(cls, width: int, bits: int, unit: float) -> Self:
