@@ -1,6 +1,6 @@
 """The monitor's false alarms over dependent rounds of real data, and its delay to detection.
 
-    python benchmarks/monitor.py DATA [--runs 200]
+    python benchmarks/monitor.py DATA [--runs 100]
 
 DATA holds readings/nyc_weather.csv.gz, readings/spambase.csv.gz and events/flights_dest.csv.gz.
 """
@@ -89,7 +89,7 @@ def delays(runs):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path)
-    parser.add_argument("--runs", type=int, default=200)
+    parser.add_argument("--runs", type=int, default=100)
     options = parser.parse_args()
     false_alarms(options.data, options.runs)
-    delays(options.runs // 2)
+    delays(options.runs)
