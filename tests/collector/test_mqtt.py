@@ -9,12 +9,12 @@ import subprocess
 from contextlib import closing, contextmanager
 
 import pytest
-from collecting import DAY, chirpstack, fleet, free_port, serving, shares, spec, tts, until
+from collecting import DAY, chirpstack, fleet, free_port, serving, spec, tally, tts, until
 from paho.mqtt import publish
 
 import fewbits as fb
-from fewbits.collector import intake
-from fewbits.collector.database import StorageError
+from fewbits.collector import intake, summaries
+from fewbits.collector.database import Database, StorageError
 from fewbits.collector.mqtt import Subscriber
 from fewbits.collector.service import Collector
 
@@ -85,34 +85,30 @@ def stored(database):
 def test_a_kill_and_a_restart_of_the_broker_lose_nothing(broker, tmp_path):
     pairs = fleet(300)
     broker.start()
-
-    def server():
-        return serving(tmp_path, "--mqtt", broker.address, FEWBITS_MQTT_PASSWORD=PASSWORD)
-
-    def devices():
-        return client.get(f"/rounds/{DAY}").json().get("devices", 0)
-
-    with server() as (process, client):
+    options = {"FEWBITS_MQTT_PASSWORD": PASSWORD}
+    with serving(tmp_path, "--mqtt", broker.address, **options) as (process, client):
         until(lambda: client.get("/health").is_success)
         broker.send(chirpstack(*pair) for pair in pairs[:150])
         process.kill()
+        assert PASSWORD not in process.said + process.stdout.read()
     broker.send(chirpstack(*pair) for pair in pairs[100:200])
-    with server() as (process, client):
-        until(lambda: devices() == 200)
+
+    def found():
+        return summaries.summary(database, spec(), DAY)[1]
+
+    database = Database(tmp_path / "fleet.db", writable=True)
+    with closing(database), subscribed(database, broker.address) as collector:
+        until(lambda: stored(database) and found().tally.devices == 200)
         broker.close()
-        until(lambda: client.get("/health").json()["failing"] == ["broker"])
+        until(lambda: "broker" in collector.troubles)
         broker.start()
         broker.send([{"not": "an event"}] * 25)  # more than the broker leaves unacknowledged
         broker.send(chirpstack(*pair) for pair in pairs[200:250])
-        until(lambda: devices() == 250)
+        until(lambda: found().tally.devices == 250)
         broker.send((tts(*pair) for pair in pairs[190:]), qos=0)
-        until(lambda: devices() == 300)
-        fields = client.get(f"/rounds/{DAY}").json()
-        assert fields["shares"] == shares(pairs) and fields["repeats"] >= 110
-        assert client.get("/rejects").json()["counts"] == {"malformed": 25}
-        process.terminate()
-        assert process.wait(30) == 0
-        assert PASSWORD not in process.said + process.stdout.read()
+        until(lambda: found().tally.devices == 300)
+        assert found().tally == tally(pairs) and found().repeats >= 110
+        assert database.reject_counts("", "") == {"malformed": 25}
 
 
 def test_what_could_not_be_stored_is_not_acknowledged(broker, database, monkeypatch):

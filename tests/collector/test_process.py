@@ -1,18 +1,22 @@
 """The real server process, on loopback."""
 
 import html
+import json
 import os
 import resource
 import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 
 import httpx
 import pytest
-from collecting import DAY, TOKEN, batch, fleet, serving, shares, tally, tts, until
+from collecting import DAY, batch, fleet, serving, shares, spec, tally, tts, until
 
 import fewbits as fb
+from fewbits.collector import chunks
+from fewbits.collector.database import Database
+from fewbits.collector.service import Collector
 
 
 def test_nothing_acknowledged_is_lost_to_a_kill_and_a_replay_completes_the_round(tmp_path):
@@ -29,21 +33,18 @@ def test_nothing_acknowledged_is_lost_to_a_kill_and_a_replay_completes_the_round
         until(lambda: len(acknowledged) >= 60)
         process.kill()
         list(senders)
-    with serving(tmp_path) as (process, client):
-        lines = client.get(f"/rounds/{DAY}/messages").text.splitlines()
-        assert {line.split(",")[0] for line in lines} >= set(acknowledged)
-        send(client, pairs[::-1])
-        assert client.get(f"/rounds/{DAY}").json()["shares"] == shares(pairs)
-        process.terminate()
-        assert process.wait(30) == 0
-        assert TOKEN not in process.said + process.stdout.read()
-    assert {path.name for path in tmp_path.iterdir()} == {"fleet.db", "spec.json"}
+    with closing(Database(tmp_path / "fleet.db", writable=True)) as database:
+        round = database.round(spec().fingerprint, DAY)
+        stored = chunks.read(database, round, 0, round.messages, ids=True)
+        assert {device for _, ids in stored for device in ids} >= set(acknowledged)
+        collector = Collector(database, [("spec", spec())])
+        collector.commit([collector.read_event(json.dumps(tts(*p)).encode()) for p in pairs[::-1]])
     assert fb.load_rounds(tmp_path / "fleet.db", provisional=True)[DAY] == tally(pairs)
 
 
 @pytest.fixture(scope="module")
 def running(tmp_path_factory):
-    """A server that had to make its own token."""
+    """A server that had to make its own token, and must end cleanly."""
     folder = tmp_path_factory.mktemp("server")
     with serving(folder, FEWBITS_TOKEN="") as (process, client):
         token = process.said.split("this once: ")[1].split()[0]
@@ -51,6 +52,9 @@ def running(tmp_path_factory):
         assert not any(token.encode() in path.read_bytes() for path in folder.iterdir())
         client.headers["Authorization"] = f"Bearer {token}"
         yield process, client, token
+        process.terminate()
+        assert process.wait(30) == 0 and token not in process.stdout.read()
+    assert {path.name for path in folder.iterdir()} == {"fleet.db", "spec.json"}
 
 
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux's prlimit")

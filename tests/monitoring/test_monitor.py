@@ -88,7 +88,7 @@ def test_a_detector_is_watched_against_its_own_model():
 
 def test_false_alarms_keep_to_the_budget_although_rounds_depend_on_one_another():
     """The same devices, with lasting quirks, against one reference. It fails 1 time in 10,000."""
-    rng, runs, horizon, alpha, devices = np.random.default_rng(0), 40, 10, 0.1, 200
+    rng, runs, horizon, alpha, devices = np.random.default_rng(0), 30, 12, 0.1, 200
     detector, alarmed, unadjusted = fb.detector(4, bits=4, protocol="signs", seed=1), 0, 0
     for _ in range(runs):
         quirks = rng.normal(size=(devices, 4)) / 4
