@@ -21,7 +21,8 @@ from typing import NamedTuple
 CATEGORIES = [f"category {i}" for i in range(1024)]
 CHUNK = 1_000_000
 FEWBITS = [sys.executable, "-m", "fewbits"]
-COUNT = "import polars as pl; pl.scan_parquet('events.parquet').group_by('device', 'category').len().collect()"
+COUNT = """import polars as pl
+pl.scan_parquet("events.parquet").group_by("device", "category").len().collect()"""
 
 
 class Cost(NamedTuple):
