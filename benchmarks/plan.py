@@ -68,6 +68,7 @@ PILOTS = [  # bits, devices, weight and the pilot's part of the file
     (32, 2000, "event", 1.0),
     (8, 20_000, "device", 0.25),
     (88, 2000, "device", 0.25),
+    (32, 5000, "device", 0.1),
 ]
 POWER_RUNS, ERROR_PRECISION = 1000, 0.015
 
@@ -93,7 +94,7 @@ def measured_power(plan, case, rng):
         )
         before = reference and tally(devices if reference == "same" else reference, 0)
         now = tally(devices, mean * plan.shift / np.linalg.norm(mean))
-        alarms += now.test(before, **test).verdict == "shift"
+        alarms += now.test(before, **test).pvalue < test.get("alpha", 0.05)
     return alarms / POWER_RUNS
 
 

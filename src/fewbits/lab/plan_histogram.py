@@ -1,9 +1,8 @@
 """Plan a histogram from the law of each protocol's estimate."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from math import log
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -24,81 +23,14 @@ from fewbits.estimation.model_free import ModelFree
 from fewbits.estimation.moments import UNIT
 from fewbits.estimation.protocol import HistogramProtocol
 from fewbits.estimation.spec import HistogramSpec
-from fewbits.lab.decoded import Law, law_of
+from fewbits.lab.decoded import Law
+from fewbits.lab.estimators import Counted, Estimator, Simulated
 from fewbits.lab.plans import Plan
 from fewbits.lab.population import Population
-from fewbits.lab.solving import Contender, Question, out_of_reach, solve
+from fewbits.lab.solving import Question, out_of_reach, solve
 
-PRECISION = 0.006  # the relative standard error at which a simulation stops
-DRAWS = 12_000  # categories times runs, in each of its batches
-MOST_BATCHES = 5
+FEWEST_PILOT_DEVICES = 10
 FIRST_ROUNDS = (1, 3)  # multiples of the size that would be best if nothing else were lost
-
-
-class Estimator(Contender):
-    close = 0.02
-
-    def error(self, devices: float) -> float:
-        """Expected, in total variation. Insufficient data counts as 1."""
-        raise NotImplementedError
-
-    def margin(self, devices: float, target: float) -> float:
-        return 2 * log(target / max(self.error(devices), 1e-300))
-
-    def reach(self, devices: float) -> float | None:
-        return error if (error := self.error(devices)) < 1 else None
-
-
-@dataclass
-class Simulated(Estimator):
-    name: str
-    scheme: ModelFree | None
-    population: Population
-    weight: str = "device"
-    first_round: float = 0  # of the devices, those that only make the pilot
-
-    @cached_property
-    def law(self) -> Law:
-        return law_of(self.scheme, self.population, self.weight)
-
-    def error(self, devices: float) -> float:
-        if (count := round(devices - self.first_round)) < 1:
-            return 1.0
-        rng, errors = np.random.default_rng(0), np.empty(0)
-        for _ in range(MOST_BATCHES):
-            errors = np.r_[errors, self.law.errors(count, max(3, DRAWS // len(self.law.kept)), rng)]
-            if errors.std(ddof=1) <= PRECISION * errors.mean() * len(errors) ** 0.5:
-                break
-        return float(errors.mean())
-
-
-@dataclass
-class Counted(Estimator):
-    """Each share is a scaled Poisson count with the right variance, whose mean error is known."""
-
-    close = 0.0
-
-    name: str
-    shares: Array
-    variance: Array  # times the devices
-    fewest: float = 1
-
-    @cached_property
-    def kinds(self) -> tuple[Array, Array]:
-        """Sightings a device, in steps of 1%, and the shares that have each."""
-        rate = np.maximum(self.shares, 1e-30) ** 2 / np.maximum(self.variance, 1e-100)
-        steps, kind = np.unique(np.round(100 * np.log(rate)), return_inverse=True)
-        return np.exp(steps / 100), np.bincount(kind, self.shares)
-
-    def error(self, devices: float) -> float:
-        from scipy.special import gammaln
-
-        if devices < self.fewest:
-            return 1.0
-        rates, shares = self.kinds
-        mean = np.minimum(rates * devices, 1e4)  # past which it falls with the root
-        mode = np.exp(np.floor(mean) * np.log(mean) - mean - gammaln(np.floor(mean) + 1))
-        return float(shares @ (mode * np.sqrt(mean / (rates * devices))))
 
 
 def plan_histogram(
@@ -211,6 +143,10 @@ def _setting(
         if not enough:
             raise InputError(f"no device of the pilot has {events:,} events, so all would abstain")
         population = Population(fleet.shares, events, sending=population.sending * float(enough))
+    if population.whole and population.fleet.devices < FEWEST_PILOT_DEVICES:
+        raise InputError(
+            f"a pilot needs {FEWEST_PILOT_DEVICES} devices with events to show how devices differ"
+        )
     return Problem(size, 1, 0, events, fleet, model), population
 
 
@@ -245,7 +181,7 @@ def _second_round(problem: Problem, alone: Estimator, question: Question) -> lis
     # A first round of this size knows the shares as well as one device's own events do.
     even = float(alone.scheme.noise(population.fleet).sum() / population.fleet.spread.sum())
     second = whole * min(1.0, (1 + 1.6 * problem.size / problem.bits) / (1 + even))
-    law = law_of(alone.scheme, population, "device", problem.size)
+    law = Law(alone.scheme, population, "device", problem.size)
     found: list[Estimator] = []
     for multiple in FIRST_ROUNDS:
         first = max(100, round(multiple * ((whole if question.devices else second) * even) ** 0.5))

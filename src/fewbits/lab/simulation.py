@@ -20,7 +20,7 @@ from fewbits.estimation.iid.protocol import Asking
 from fewbits.estimation.model_free import ModelFree
 from fewbits.estimation.rawevents import total_variation
 from fewbits.estimation.spec import HistogramSpec
-from fewbits.lab.decoded import law_of
+from fewbits.lab.decoded import Law
 from fewbits.lab.population import Population
 from fewbits.lab.solving import between
 from fewbits.lab.tallies import detector_tally, iid_tally
@@ -197,7 +197,7 @@ def _error(
         raise InputError(f"`{scheme.name}` has a known law only for `events`: use the encoders")
     law = None
     if isinstance(scheme, ModelFree) and not encoders:
-        law = law_of(scheme, population, scheme.weight)
+        law = Law(scheme, population, scheme.weight)
 
     def error(devices: int) -> float:
         if encoders:

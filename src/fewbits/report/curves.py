@@ -87,6 +87,6 @@ def _curve(axes: Any, panel: Panel, rows: list[Row], colour: str) -> dict[str, L
         keys["theorem, constant fitted"] = Line2D([], [], color=GREY, linestyle=":")
     if (real := np.isfinite(checked)).any():
         ring: dict[str, Any] = {"marker": "o", "linestyle": "", "fillstyle": "none"}
-        axes.plot(x[real], y[real], color=colour, **ring)
-        keys["also through the encoders"] = Line2D([], [], color=GREY, **ring)
+        axes.plot(x[real], checked[real], color=colour, **ring)
+        keys["through the encoders"] = Line2D([], [], color=GREY, **ring)
     return keys

@@ -17,9 +17,9 @@ SERIES = {  # the protocol, its coins, and the term of the theorems that it is h
     "norm": ("norm", "private", "norm"),
 }
 SOURCES = {"rotation": "A, Theorem 17", "signs": "A, Theorem 13", "norm": "A, Theorem 14"}
-RUNS = {True: 250, False: 2000}  # by `quick`
-ENCODER_RUNS = {True: 50, False: 200}
-MOST_READINGS = {True: 60_000, False: 600_000}  # in a fleet that also goes through the encoders
+RUNS = {True: 200, False: 2000}  # by `quick`
+ENCODER_RUNS = {True: 100, False: 300}
+MOST_READINGS = {True: 30_000, False: 400_000}  # in a fleet that also goes through the encoders
 
 
 def detection_rates(quick: bool, rng: Any) -> Study:
@@ -110,5 +110,5 @@ def _measured(
         real = simulate(
             spec, planned, shift=shift, runs=ENCODER_RUNS[quick], encoders=True, rng=rng
         )
-        row["encoders"] = real.points[0].value
+        row["encoders"] = round(planned**2 / needed(real.points[0].value))
     return row

@@ -2,7 +2,10 @@
 
 from typing import Any
 
+import numpy as np
+
 from fewbits import theory
+from fewbits.core.arrays import Array
 from fewbits.detection.spec import detector
 from fewbits.lab.studies.study import Panel, Row, Study, among, exponent
 
@@ -20,15 +23,15 @@ def fluctuations(quick: bool, rng: Any) -> Study:
         figures = {"fluctuation": times * answer.value, "low": times * low, "high": times * high}
         rows.append({"sweep": sweep, "series": series, "shift": SHIFT, **setting, **figures})
 
-    sampling = {"shift": SHIFT, "samples": 40_000 if quick else 400_000, "rng": rng}
-    for bits in (2, 4, 8) if quick else range(1, 11):
+    sampling = {"shift": SHIFT, "samples": 30_000 if quick else 200_000, "rng": rng}
+    for bits in (1, 2, 4, 6) if quick else range(1, 11):
         setting, bound = (
             {"features": 32, "bits": bits},
             theory.fluctuation_bound(32, bits=bits, shift=SHIFT),
         )
-        ours = detector(32, bits=bits, protocol="codebook", model="gaussian", seed=bits)
         add("induced", "Lemma 20's bound", bound, LEMMA_20, **setting)
-        add("induced", "codebook", theory.induced_fluctuation(ours, 32, **sampling), **setting)
+        for series, channel in _channels(bits, quick).items():
+            add("induced", series, theory.induced_fluctuation(channel, 32, **sampling), **setting)
         signs = theory.induced_fluctuation(theory.Orthant(bits), 32, shift=SHIFT)
         add("induced", "orthant", signs, **setting, rate=bits)
     for family in ("hide-and-seek", "local"):
@@ -58,3 +61,17 @@ def fluctuations(quick: bool, rng: Any) -> Study:
         ),
     ]
     return Study(rows, panels, exponents)
+
+
+def _channels(bits: int, quick: bool) -> dict[str, Any]:
+    def largest(readings: Array) -> Array:
+        watched = readings[:, : 2 ** (bits - 1)]
+        return np.hstack([watched, -watched]).argmax(axis=1)
+
+    def codebook(readings: Array) -> Array:
+        # Every device has a code of its own, as good as any other's, so one stands for all.
+        return spec.encode_batch(np.zeros(len(readings), np.int64), readings).payloads
+
+    spec = detector(32, bits=bits, protocol="codebook", model="gaussian", seed=bits)
+    found = {"largest feature": largest} if bits <= 6 else {}
+    return found if quick else found | {"codebook": codebook}

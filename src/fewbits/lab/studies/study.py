@@ -12,7 +12,7 @@ class Panel(NamedTuple):
     """A plot of the rows of one `sweep`, with a curve for each `series`.
 
     A row's `rate` is a theorem's, with no constant. `low` and `high` bound its `y`, and
-    `encoders` is set if it was also run through them.
+    `encoders` is `y` measured again with every device encoded, where that was affordable.
     """
 
     sweep: str
