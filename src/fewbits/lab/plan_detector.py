@@ -13,6 +13,7 @@ from fewbits.core import frames, limits
 from fewbits.core.errors import InputError
 from fewbits.detection import calibration, laws
 from fewbits.detection.calibration import STEPS, Problem
+from fewbits.detection.protocol import Trial
 from fewbits.detection.protocols import PROTOCOLS
 from fewbits.detection.readings import dense, reading_matrix
 from fewbits.detection.spec import detector
@@ -34,13 +35,14 @@ class Goal:
 @dataclass(frozen=True)
 class Detector(Contender):
     name: str
-    law: Callable[..., float]  # with the arguments of `DetectionProtocol.power`
+    law: Callable[[Trial], float]
     goal: Goal
 
     def power(self, devices: float, shift: float) -> float:
         goal = self.goal
-        reference = devices if goal.reference == SAME else goal.reference
-        return self.law(shift, devices, reference, goal.alpha, goal.tolerance, goal.one_feature)
+        reference = devices if isinstance(goal.reference, str) else goal.reference
+        test = goal.alpha, goal.tolerance, goal.one_feature
+        return self.law(Trial(shift, devices, reference, *test))
 
     def margin(self, devices: float, target: float) -> float:
         def signal(power: float) -> float:
@@ -56,27 +58,17 @@ class Detector(Contender):
         return None if found == inf else found
 
 
-def full_power(
-    size: int,
-    shift: float,
-    devices: float,
-    reference: float | None = None,
-    alpha: float = 0.05,
-    tolerance: float = 0.0,
-    one_feature: bool = False,
-) -> float:
+def full_power(size: int, trial: Trial) -> float:
     """Of the χ² test on the mean of whole readings, with their covariance known."""
     from scipy.special import chdtri, ndtr
 
-    fleet = devices if reference is None else devices * reference / (devices + reference)
-
     def passing(bar: float, length: float) -> float:
-        return float(ndtr(-laws.noncentral_z(bar, size, fleet * length**2)))
+        return float(ndtr(-laws.noncentral_z(bar, size, trial.fleet * length**2)))
 
-    bar = chdtri(size, alpha)
-    if tolerance:
-        bar = laws.first_true(lambda x: passing(x + bar, tolerance) <= alpha, 1e13, 1e-9) + bar
-    return passing(bar, shift) if bar < inf else 0.0
+    bar = chdtri(size, trial.alpha)
+    if trial.tolerance:
+        bar = laws.first_true(lambda x: passing(x, trial.tolerance) <= trial.alpha, 1e12, 1e-8)
+    return passing(bar, trial.shift) if bar < inf else 0.0
 
 
 def plan_detector(
@@ -168,13 +160,13 @@ def _problem(features: Any, baseline: Any, alone: bool, coins: str) -> tuple[Any
     return features, replace(problem, rows=fitted, reference_rows=len(rest)), whole.mean()
 
 
-def _contenders(problem: Problem, goal: Goal, bits: int) -> list[Detector]:
+def _contenders(problem: Problem, goal: Goal, bits: int, only: str | None = None) -> list[Detector]:
     # A shift is measured after whitening, so a baseline matters only by its size.
     problem = replace(problem, bits=bits, rows=None)
     allowed = [each for each in PROTOCOLS.values() if problem.public or each.private]
-    allowed.sort(key=lambda protocol: protocol.cost(problem))
     # Only under the model does a change in the norms measure a shift.
     allowed = [each for each in allowed if problem.model or each.name != "norm"]
+    allowed = [PROTOCOLS[only]] if only else sorted(allowed, key=lambda each: each.cost(problem))
     return [Detector(each.name, each.design(problem).power, goal) for each in allowed]
 
 

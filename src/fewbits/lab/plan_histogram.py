@@ -22,6 +22,7 @@ from fewbits.estimation.iid.protocol import Asking
 from fewbits.estimation.model_free import ModelFree
 from fewbits.estimation.moments import UNIT
 from fewbits.estimation.protocol import HistogramProtocol
+from fewbits.estimation.protocols import PROTOCOLS
 from fewbits.estimation.spec import HistogramSpec
 from fewbits.lab.decoded import Law
 from fewbits.lab.estimators import Counted, Estimator, Simulated
@@ -66,18 +67,25 @@ def plan_histogram(
     counted = problem.pilot is not None and not isinstance(pilot, Estimate)
     typical = np.median(problem.fleet.events) if counted else events
 
-    def contenders(bits: int) -> list[Estimator]:
+    def contenders(bits: int, only: str | None) -> list[Estimator]:
         if weight == "event" and bits < 4:
             return [Counted("window", population.shares, population.shares, np.inf)]
         levels = ladders.event_levels(bits, typical) if weight == "event" else None
         narrowed = replace(
             problem, bits=bits - (0 if levels is None else len(levels) - 1).bit_length()
         )
-        schemes = list(candidates(narrowed))
-        auto = narrowed.best(schemes) if problem.pilot or model else schemes[0]
-        schemes.sort(key=lambda scheme: scheme is not auto)
+        if only in PROTOCOLS:
+            try:
+                schemes = [PROTOCOLS[only].design(narrowed)]
+            except InputError:
+                return []
+        else:
+            schemes = list(candidates(narrowed))
+            auto = narrowed.best(schemes) if problem.pilot or model else schemes[0]
+            schemes.sort(key=lambda scheme: scheme is not auto)
         found = [_estimator(each, levels, population, weight, question) for each in schemes]
-        return found + (_second_round(narrowed, found[0], question) if two_rounds else [])
+        again = two_rounds and only not in PROTOCOLS
+        return found + (_second_round(narrowed, found[0], question) if again else [])
 
     found = solve(question, contenders, _full_data(population, weight))
     winner, solved = (

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from math import exp, inf
 from numbers import Real
 from typing import Any, ClassVar, NamedTuple
@@ -15,6 +15,7 @@ from fewbits.lab.plans import Option
 
 # `auto` also guards against stale pilots, so another protocol must save this much to be preferred.
 WORTH_A_CHANGE = 1.1
+FIRST_BITS = 32  # where a search for bits starts
 
 
 class Contender(ABC):
@@ -80,12 +81,15 @@ class Solution(NamedTuple):
     full_data: float | None
 
 
-def solve(
-    question: Question, contenders: Callable[[int], Sequence[Contender]], full: Contender
-) -> Solution:
-    """Rank the `contenders` at a budget, of which the first is the choice of `auto`.
+Contenders = Callable[[int, str | None], Sequence[Contender]]
 
-    They are ranked by the devices that they need or, if devices and bits are given, by their reach.
+
+def solve(question: Question, contenders: Contenders, full: Contender) -> Solution:
+    """Rank protocols by the devices that they need or, if devices and bits are given, by reach.
+
+    Args:
+        contenders: Those at a budget, the choice of `auto` first. Given a name, it may leave out
+            the others.
     """
     bits, target, at = question.bits, question.target or 0, cache(contenders)
     arrived, by_reach = (question.devices or 0) * question.arriving, question.devices and bits
@@ -94,18 +98,19 @@ def solve(
         return contender.reach(arrived) if by_reach else question.needed(contender, start)
 
     @cache
-    def margins(bits: int) -> list[float]:
-        return [each.margin(arrived, target) for each in at(bits)]
+    def margins(bits: int, only: str | None) -> dict[str, float]:
+        return {each.name: each.margin(arrived, target) for each in at(bits, only)}
 
     limit = value(full, 1000)
     if bits is None and full.margin(arrived, target) >= 0:
-        bits = least(lambda bits: max(margins(bits)), question.most_bits, 16)
+        bits = _fewest_bits(margins, question.most_bits)
     if bits is None:
         return Solution(None, None, None, (), limit)
-    field, start = at(bits), question.devices or 4 * (limit or limits.MOST_DEVICES)
+    field, start = at(bits, None), question.devices or 4 * (limit or limits.MOST_DEVICES)
     values = [value(each, start) for each in field]
     if question.bits is None:
-        first = 0 if margins(bits)[0] >= 0 else margins(bits).index(max(margins(bits)))
+        spare = list(margins(bits, None).values())
+        first = 0 if spare[0] >= 0 else spare.index(max(spare))
     else:
         costs = [inf if found is None else found ** (2 if by_reach else 1) for found in values]
         first = 0 if costs[0] <= WORTH_A_CHANGE * min(costs) else costs.index(min(costs))
@@ -114,6 +119,23 @@ def solve(
     others = [option for i, option in enumerate(options) if i != first or not winner]
     others.sort(key=lambda option: inf if option.value is None else option.value)
     return Solution(winner, bits, values[first], tuple(others), limit)
+
+
+def _fewest_bits(margins: Callable[[int, str | None], dict[str, float]], most: int) -> int | None:
+    """Follow the leader alone, since designs are slow, and then any that does as well there."""
+
+    def margin(name: str, bits: int) -> float:
+        return margins(bits, None if bits == probe else name).get(name, -inf)
+
+    found, probe, tried = None, min(FIRST_BITS, most), set[str]()
+    while True:
+        left = {name: spare for name, spare in margins(probe, None).items() if name not in tried}
+        leader = max(left, key=left.__getitem__, default=None)
+        if leader is None or (tried and left[leader] < 0):
+            return found
+        tried.add(leader)
+        found = least(partial(margin, leader), found or most, probe) or found
+        probe = found or most
 
 
 def out_of_reach(question: Question, solution: Solution) -> str:
@@ -134,21 +156,22 @@ def least(margin: Callable[[int], float], most: int, start: float, close: float 
     False position on a log scale, since one evaluation may take a design or a simulation.
     """
     low, high, below, above = 0, most + 1, 0.0, 0.0
-    guess, stride = start, 1.02
+    guess, stride, passed = start, 1.05, None
     while high > max(low + 1, low * 1.001) or (high > most > low):
         number = min(max(round(guess), low + 1), high - 1)
         found = min(max(margin(number), -8), 8)
         if 0 <= found < close:
             return number
-        if found >= 0:
-            high, above = number, found
+        pull, passed = (0.5 if passed == (found >= 0) else 1), found >= 0  # the Illinois rule
+        if passed:
+            high, above, below = number, found - close / 2, below * pull
         else:
-            low, below = number, found
+            low, below, above = number, found - close / 2, above * pull
         if low and high <= most:
-            guess = low * (high / low) ** min(max((close / 2 - below) / (above - below), 0.2), 0.8)
+            guess = low * (high / low) ** min(max(below / (below - above), 0.05), 0.95)
         else:
             step = max(exp(abs(found - close / 2)), stride)
-            guess, stride = number / step if found >= 0 else number * step, stride**3
+            guess, stride = number / step if passed else number * step, stride**3
     return high if high <= most else None
 
 
