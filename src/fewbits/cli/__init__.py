@@ -3,6 +3,8 @@
 Those files import NumPy and the rest of fewbits inside their functions, so that `--help` is quick.
 """
 
+import atexit
+import gc
 import pkgutil
 import sys
 from importlib import import_module
@@ -40,6 +42,8 @@ def build() -> typer.Typer:
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if arguments is None:  # the process is ours; sweeping up Numba's objects at exit takes 0.3 s
+        atexit.register(gc.freeze)
     try:
         build()(arguments, prog_name="fewbits")
     except (FewbitsError, OSError) as error:

@@ -97,8 +97,12 @@ class Spec(ABC, Generic[Scheme]):
         table matched by name. Devices that abstain are left out, and counted in `.skipped`.
         """
         ids = as_ids(devices)
+        return self.encode_keyed(ids, device_keys(ids), data)
+
+    def encode_keyed(self, ids: Any, keys: Array, data: Any) -> Messages:
+        """`encode_batch`, for a caller that already has the ids' `device_keys`."""
         payloads = np.zeros((len(ids), self.length), np.uint8)
-        sent = self._encode_rows(device_keys(ids), data, payloads)
+        sent = self._encode_rows(keys, data, payloads)
         if abstained := len(ids) - int(np.count_nonzero(sent)):
             ids, payloads = take(ids, sent), payloads[sent]
         return Messages(ids, payloads, spec=self.fingerprint, set_aside={ABSTAINED: abstained})

@@ -30,7 +30,8 @@ def as_text(table: Table, frame: pl.DataFrame, name: str) -> pl.Series:
 
 def shielded(cells: pl.Series) -> pl.Series:
     """Text that no spreadsheet takes for a formula."""
-    return cells.str.replace(f"^({_FORMULA})", "'${1}")
+    initials = "".join(cells.str.head(1).unique().drop_nulls())
+    return cells if initials.isalnum() else cells.str.replace(f"^({_FORMULA})", "'${1}")
 
 
 def unshielded(cells: pl.Series) -> pl.Series:

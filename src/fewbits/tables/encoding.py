@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from fewbits.core.arrays import plain
 from fewbits.core.documents import PathLike
 from fewbits.core.errors import InputError
 from fewbits.core.spec import Spec
@@ -59,7 +60,7 @@ def encode_files(spec: Spec[Any], paths: Paths, output: PathLike, **options: Any
 
 
 def _encode(spec: Spec[Any], devices: pl.DataFrame, data: Any) -> tuple[pl.DataFrame, int]:
-    messages = spec.encode_batch(devices["device"], data)
+    messages = spec.encode_keyed(devices["device"], plain(devices["key"], np.int64), data)
     digits = np.frombuffer(messages.payloads.tobytes().hex().encode(), f"S{2 * spec.length}")
     payloads = pl.Series(digits, dtype=pl.Binary).cast(pl.String)
     frame = pl.DataFrame({"device": messages.devices, "payload": payloads})

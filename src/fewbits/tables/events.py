@@ -228,7 +228,7 @@ def _summed(row: Array, category: Array, count: Array, height: int, width: int) 
 
 def _reduce(size: int, use: Callable[[pl.DataFrame, Any], T], frames: Frames) -> T:
     devices, held = frames
-    devices = devices.sort(PLACE)
+    devices = rows.in_order(devices)
     codes, firsts = rows.number_keys(np.concatenate([devices["key"], held["key"]]))
     entries = codes[len(devices) :], held["category"].to_numpy(), held["count"].to_numpy()
     return use(devices[firsts], _summed(*entries, len(firsts), size))

@@ -37,7 +37,7 @@ def by_device(
         spill, held, size = Spill(file), [], 0.0
         for chunk in _chunks(work, options, counts):
             held.append(chunk)
-            if (size := size + sum(frame.estimated_size() for frame in chunk)) > budget:
+            if (size := size + sum(map(_weight, chunk))) > budget:
                 spill.write(held)
                 size = 0
         if not spill.segments:
@@ -48,6 +48,11 @@ def by_device(
         for buckets in spill.runs(budget / 2):
             yield reduce(spill.read(buckets))
             options.progress("Combining", buckets.stop / BUCKETS)
+
+
+def _weight(frame: pl.DataFrame) -> float:
+    """Bytes in memory. polars leaves out the 16 that point to each string."""
+    return frame.estimated_size() + 16 * frame.height * frame.dtypes.count(pl.String)
 
 
 def joined(chunks: list[Frames]) -> Frames:

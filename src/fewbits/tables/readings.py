@@ -106,7 +106,7 @@ def _split(layout: Layout, frame: pl.DataFrame, counts: Counts) -> Frames:
 
 
 def _reduce(use: Callable[[pl.DataFrame, Array], T], frames: Frames) -> tuple[bool, T]:
-    frame = frames[0] if frames[0][PLACE].is_sorted() else frames[0].sort(PLACE)
+    frame = rows.in_order(frames[0])
     codes, firsts = rows.number_keys(frame["key"].to_numpy())
     if "group" in frame.columns:
         group = frame["group"].rank("dense").to_numpy().astype(np.int64)

@@ -134,6 +134,10 @@ def record(counts: Counts, notes: Notes) -> None:
     notes.rows, notes.skipped = counts["rows"], counted(counts, "skipped")
 
 
+def in_order(frame: pl.DataFrame) -> pl.DataFrame:
+    return frame if frame[PLACE].is_sorted() else frame.sort(PLACE)
+
+
 def both(devices: pl.DataFrame, data: Any) -> tuple[pl.DataFrame, Any]:
     return devices, data
 
