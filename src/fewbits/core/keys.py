@@ -80,8 +80,8 @@ def _from_list(devices: list[Any] | tuple[Any, ...]) -> Array:
 def _utf8(ids: Any) -> tuple[Array, int]:
     """The ids' bytes: padded with NULs to a width or, with width 0, separated by one NUL."""
     if _is_polars(ids):
-        text = ids.fill_null("").str.join("\0").cast(bytes).item()
-        return np.frombuffer(bytearray(text), np.uint8), 0
+        joined = "" if ids.has_nulls() else ids.str.join("\0").item()
+        return np.frombuffer(bytearray(joined, "utf-8"), np.uint8), 0
     if ids.dtype.kind == "U" and ids.dtype.isnative:
         points = np.ascontiguousarray(ids).view(np.uint32)
         if points.max() < 128:

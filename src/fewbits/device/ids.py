@@ -20,25 +20,29 @@ def is_eui(text: Buffer) -> bool:
         if paired and i % 3 == 2:
             if char != 45 and char != 58:
                 return False
-        elif not ((char >= 48) & (char <= 57) | (char | 32 >= 97) & (char | 32 <= 102)):
+        elif not ((char - 48 & 255) < 10) | (((char | 32) - 97 & 255) < 6):
             return False
     return True
 
 
 def device_key(text: Buffer) -> int:
     eui = is_eui(text)
-    lower = 32 if eui else 0
-    high, low, number, digits = 0x4BF29CE4, 0x84222325, 0, 0
-    decimal = text[0] != 48 or len(text) == 1
+    paired, lower = eui and len(text) % 2 == 1, 32 if eui else 0
+    if text[0] != 48 or len(text) == 1:
+        number, digits = 0, 0
+        for i in range(len(text)):
+            if not (paired and i % 3 == 2):
+                digits += 1
+                if not 48 <= text[i] <= 57 or digits > NUMBER_DIGITS:
+                    number = -1
+                    break
+                number = number * 10 + text[i] - 48
+        if number >= 0:
+            return number
+    high, low = 0x4BF29CE4, 0x84222325
     for i in range(len(text)):
-        char = text[i] | lower
-        if eui and (char == 45 or char == 58):
-            continue
-        low ^= char  # then multiply by 2^40 + 0x1B3, in halves so that nothing overflows
-        high = (high * 0x1B3 + (low << 8) + (low * 0x1B3 >> 32)) & 0x7FFFFFFF
-        low = low * 0x1B3 & 0xFFFFFFFF
-        if decimal:
-            digits += 1
-            decimal = 48 <= char <= 57 and digits <= NUMBER_DIGITS
-            number = number * 10 + char - 48 if decimal else 0
-    return number if decimal else -1 - (high << 32 | low)
+        if not (paired and i % 3 == 2):
+            low ^= text[i] | lower  # then times 2^40 + 0x1B3, in halves so that nothing overflows
+            high = (high * 0x1B3 + (low << 8) + (low * 0x1B3 >> 32)) & 0x7FFFFFFF
+            low = low * 0x1B3 & 0xFFFFFFFF
+    return -1 - (high << 32 | low)

@@ -113,6 +113,13 @@ def _subtract(rank: Array, number: Array, sign: int) -> int:
     return carry
 
 
+def _any(flags: Array) -> bool:
+    found = 0
+    for flag in flags:
+        found |= flag
+    return found != 0
+
+
 def _peel(numbers: Array, rough: Array, ranks: Array, targets: Array, found: Array) -> None:
     """Take from each rank the last of the rising `numbers` that it reaches, and note which."""
     for row in range(len(found)):
@@ -159,6 +166,8 @@ def _decode(
                 ranks[row, limb] = get_bits(payloads[first + row], limb * LIMB, width)
         # Find whether each is a whole histogram, then its size, then the sequence from its end.
         for step in range(-2, length):
+            if step == -1 and not _any(whole[:rows]):
+                continue
             if step == -2:
                 numbers, near, into = starts[:2], rough_starts[:2], whole
             elif step == -1:

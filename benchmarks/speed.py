@@ -1,0 +1,285 @@
+"""Every protocol through every interface, and fewbits beside its peers in the same run.
+
+    pip install -e ".[all,bench]"
+    python benchmarks/speed.py [peers] [ids] [protocols] [interfaces] [start]
+
+All peers use the BLAS kernel and threads that the first line prints. Use an idle machine.
+"""
+
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from statistics import median
+
+import collector
+import numpy as np
+import polars as pl
+from scipy.sparse import csr_array
+
+import fewbits as fb
+from fewbits.detection.protocols import PROTOCOLS as DETECTORS
+from fewbits.estimation.protocols import PROTOCOLS as HISTOGRAMS
+
+RNG = np.random.default_rng(0)
+SIZE, EVENTS, FEATURES = 256, 200, 48  # of the fleets on which every protocol is timed
+
+
+def seconds(job, pause=0.0):
+    time.sleep(pause)
+    start = time.perf_counter()
+    job()
+    return time.perf_counter() - start
+
+
+def typical(job, repeats=3):
+    job()
+    return median(seconds(job) for _ in range(repeats))
+
+
+def compare(work, peer, ours, theirs):
+    ours(), theirs()
+    # The pause lets the other side's idle threads stop spinning.
+    ratios = [seconds(theirs, 0.3) / seconds(ours, 0.3) for _ in range(5)]
+    row(work, peer, f"{median(ratios):.2g}× ({min(ratios):.2g} to {max(ratios):.2g})")
+
+
+def row(*cells):
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def table(*headings):
+    print()
+    row(*headings)
+    print("|---" * len(headings) + "|")
+
+
+def zipf_counts(devices, size, events):
+    shares = np.random.default_rng(size).permutation(1 / np.arange(1, size + 1))
+    drawn = RNG.choice(size, devices * events, p=shares / shares.sum())
+    device = np.repeat(np.arange(devices), events)
+    return csr_array((np.ones(len(drawn), np.int64), (device, drawn)), (devices, size))
+
+
+def end_to_end(spec, data, ids=None):
+    tally = spec.tally(spec.encode_batch(np.arange(data.shape[0]) if ids is None else ids, data))
+    return tally.estimate() if spec.kind == "histogram" else tally.test().to_dict()
+
+
+def fewbits(*arguments):
+    command = [sys.executable, "-m", "fewbits", *map(str, arguments)]
+    subprocess.run(command, check=True, capture_output=True)
+
+
+def numpy_raw_events(counts, events, sent):
+    """The quickest plain form that we know: draws with replacement, from equal totals."""
+    picks = np.sort(RNG.integers(events, size=(counts.shape[0], sent)), axis=1)
+    picks += events * np.arange(len(picks))[:, None]
+    entries = np.searchsorted(np.cumsum(counts.data), picks.ravel(), "right")
+    return np.bincount(counts.indices[entries], minlength=counts.shape[1]) / picks.size
+
+
+def numpy_eden(counts, centre):
+    """One round of sign flips and a Hadamard transform (as two 32 × 32 products), and back."""
+    from scipy.linalg import hadamard
+
+    matrix, total = hadamard(32, np.float32) / np.float32(32**0.5), 0
+
+    def transform(rows):
+        return (matrix @ (rows.reshape(-1, 32) @ matrix).reshape(-1, 32, 32)).reshape(rows.shape)
+
+    for block in np.array_split(counts, len(counts) // 256):
+        rows = (block / block.sum(axis=1, keepdims=True) - centre).astype(np.float32)
+        flips = RNG.integers(2, size=rows.shape, dtype=np.int8) * np.float32(2) - 1
+        rotated = transform(rows * flips)
+        scale = (rows**2).sum(axis=1) / np.abs(rotated).sum(axis=1)
+        signs = np.unpackbits(np.packbits(rotated > 0, axis=1), axis=1) * np.float32(2) - 1
+        total += scale @ (transform(signs) * flips)
+    return centre + total / len(counts)
+
+
+def peers():
+    import faiss
+    from multi_freq_ldpy.pure_frequency_oracles.GRR import GRR_Aggregator_MI, GRR_Client
+    from threadpoolctl import threadpool_info
+
+    print([(p["prefix"], p.get("architecture"), p["num_threads"]) for p in threadpool_info()])
+    table("Work", "Beside", "Times as fast: median (range)")
+
+    def encode(devices, size):
+        rows, ids = RNG.standard_normal((devices, size), np.float32), np.arange(devices)
+        spec = fb.detector(size, bits=64, protocol="rotation", model="gaussian")
+        index = faiss.IndexLSH(size, 64, True, False)
+        jobs = (lambda: spec.encode_batch(ids, rows), lambda: index.sa_encode(rows))
+        compare(f"`rotation` encode, 64 bits, d = {size:,}", "faiss `IndexLSH.sa_encode`", *jobs)
+
+    encode(800_000, 128)
+    encode(150_000, 1024)
+
+    payloads, ids = (
+        RNG.integers(256, size=(3_000_000, 8), dtype=np.uint8),
+        RNG.permutation(3_000_000),
+    )
+    detector = fb.detector(128, bits=64, protocol="rotation", baseline=RNG.normal(size=(4000, 128)))
+
+    def numpy_tally():
+        np.sort(ids)
+        for block in np.array_split(payloads, 400):
+            bits = np.unpackbits(block, axis=1).astype(np.float32)
+            bits.T @ bits
+
+    peer = "NumPy sort, `unpackbits` and a matrix product"
+    compare(
+        "tally of 64-bit messages",
+        peer,
+        lambda: detector.tally(fb.Messages(ids, payloads)),
+        numpy_tally,
+    )
+
+    many, spec = zipf_counts(250_000, 1024, 100), fb.histogram(1024, bits=64)
+    jobs = (lambda: end_to_end(spec, many), lambda: numpy_raw_events(many, 100, 6))
+    compare("histogram end to end, m = 100", "NumPy raw events, with replacement", *jobs)
+
+    single, short = zipf_counts(800_000, 1024, 1), fb.histogram(1024, bits=10)
+    values = single.indices.tolist()
+    compare(
+        "histogram end to end, m = 1",
+        "multi-freq-ldpy",
+        lambda: end_to_end(short, single),
+        lambda: GRR_Aggregator_MI([GRR_Client(v, 1024, 20.0) for v in values], 1024, 20.0),
+    )
+
+    alike = RNG.multinomial(20_000, centre := RNG.dirichlet(np.ones(1024)), 20_000)
+    residual = fb.histogram(1024, bits=1028, protocol="residual", pilot=alike[:300])
+    jobs = (lambda: end_to_end(residual, alike), lambda: numpy_eden(alike, centre))
+    compare("`residual` round trip, k = 1,024", "EDEN in NumPy and BLAS", *jobs)
+
+    with tempfile.TemporaryDirectory() as folder:
+        from fewbits.tables import encode_files
+
+        source, output = Path(folder, "events.parquet"), Path(folder, "messages.parquet")
+        events_table(zipf_counts(100_000, 500, 80)).write_parquet(source)
+        named = fb.histogram([f"code-{i}" for i in range(500)], bits=88)
+        counting = pl.scan_parquet(source).group_by("device", "category").len()
+        jobs = (lambda: encode_files(named, source, output), counting.collect)
+        compare("`encode` from Parquet, text ids", "polars counting by device and category", *jobs)
+
+
+def text_ids(devices):
+    return pl.select(pl.format("meter-{}", pl.int_range(10**6, 10**6 + devices))).to_series()
+
+
+def events_table(counts):
+    """A row an event, in no order."""
+    entries = counts.tocoo()
+    order = RNG.permutation(np.repeat(np.arange(entries.nnz), entries.data))
+    category = pl.Series([f"code-{i}" for i in range(counts.shape[1])])[entries.col[order]]
+    return pl.DataFrame(
+        {"device": text_ids(counts.shape[0])[entries.row[order]], "category": category}
+    )
+
+
+def ids():
+    devices = 500_000
+    numbers, texts = RNG.permutation(devices), text_ids(devices)
+    table("Encode, tally and result", "Ids", "Integers are so many times as fast")
+    for name, spec, data in (
+        ("histogram, m = 50", fb.histogram(SIZE, bits=88), zipf_counts(devices, SIZE, 50)),
+        (
+            "detector, d = 48",
+            fb.detector(48, bits=64, model="gaussian"),
+            RNG.normal(size=(devices, 48)),
+        ),
+    ):
+        for kind, held in (("polars text", texts), ("a list of str", texts.to_list())):
+            jobs = (lambda i=i, s=spec, d=data: end_to_end(s, d, i) for i in (numbers, held))
+            compare(name, kind, *jobs)
+
+
+def every_protocol(bits, devices):
+    counts, readings = zipf_counts(devices, SIZE, EVENTS), RNG.normal(size=(devices, FEATURES))
+    names, pilot = [f"code-{i}" for i in range(SIZE - 1)], zipf_counts(300, SIZE, EVENTS)
+    yield "sample", fb.histogram(names, bits=bits), counts
+    for name, protocol in HISTOGRAMS.items():
+        options = {"model": "iid", "events": EVENTS} if protocol.model else {"pilot": pilot}
+        label = name + "`, `pilot" * (name == "sample")
+        yield label, fb.histogram(names, bits=bits, protocol=name, **options), counts
+    baseline = RNG.normal(size=(3000, FEATURES))
+    for name in DETECTORS:
+        yield name, fb.detector(FEATURES, bits=bits, protocol=name, baseline=baseline), readings
+
+
+def protocols():
+    devices = 50_000
+    table("Protocol", "Bits", "One device, µs", "Encode, µs", "Tally, µs", "Result, ms")
+    for bits in (8, 88, 408):
+        for name, spec, data in every_protocol(bits, devices):
+            row(f"`{name}`", bits, *stages(spec, data))
+
+
+def stages(spec, data):
+    ids, one = np.arange(data.shape[0]), csr_array(data[[0]]).toarray()[0].tolist()
+    messages = spec.encode_batch(ids, data)
+    tally = spec.tally(messages)
+    result = tally.estimate if spec.kind == "histogram" else lambda: tally.test().to_dict()
+    jobs = (
+        (lambda: spec.encode("meter-1", one), 1e6),
+        (lambda: spec.encode_batch(ids, data), 1e6 / len(ids)),
+        (lambda: spec.tally(messages), 1e6 / len(ids)),
+        (result, 1e3),
+    )
+    return [f"{float(f'{typical(job) * unit:.2g}'):,g}" for job, unit in jobs]
+
+
+def interfaces():
+    table(
+        "Protocol, 88 bits",
+        "Devices",
+        "Batch, s",
+        "`encode`, s",
+        "Result command, s",
+        "Collector, s",
+    )
+    for devices in (3000, 100_000):
+        with tempfile.TemporaryDirectory() as folder:
+            for number, (name, spec, data) in enumerate(every_protocol(88, devices)):
+                times = through_interfaces(Path(folder), str(number), spec, data)
+                row(f"`{name}`", f"{devices:,}", *(f"{value:.2g}" for value in times))
+
+
+def through_interfaces(folder, name, spec, data):
+    source, sent = folder / f"{spec.kind}.parquet", folder / "messages.csv"
+    ids = text_ids(data.shape[0])
+    if spec.kind == "detector":
+        pl.DataFrame(data, schema=list(spec.labels)).with_columns(device=ids).write_parquet(source)
+    elif not source.exists():
+        events_table(data).write_parquet(source)
+    spec.save(path := folder / f"{name}.json")
+    yield typical(lambda: end_to_end(spec, data, ids), 1)
+    yield typical(lambda: fewbits("encode", path, source, "-o", sent), 1)
+    yield typical(
+        lambda: fewbits("detect" if spec.kind == "detector" else "estimate", path, sent), 1
+    )
+    items = pl.read_csv(sent, infer_schema=False).select("device", "payload").to_dicts()
+    posts = [
+        collector.request("/rounds/r/messages", items[i : i + collector.BATCH])
+        for i in range(0, len(items), collector.BATCH)
+    ]
+    with collector.collector(folder, name) as (port, _):
+        yield collector.load(port, [*posts, collector.request("/rounds/r")])[0]
+
+
+def start():
+    table("Start-up", "Seconds")
+    importing = [sys.executable, "-c", "import fewbits"]
+    row("`import fewbits`", f"{typical(lambda: subprocess.run(importing, check=True)):.2g}")
+    row("`fewbits --help`", f"{typical(lambda: fewbits('--help')):.2g}")
+    with tempfile.TemporaryDirectory() as folder:
+        row("`fewbits demo`", f"{typical(lambda: fewbits('demo', '-o', f'{folder}/demo.png')):.2g}")
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (peers, ids, protocols, interfaces, start)}
+    for chosen in sys.argv[1:] or parts:
+        parts[chosen]()
