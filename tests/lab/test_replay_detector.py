@@ -10,7 +10,7 @@ import fewbits as fb
 from fewbits.lab import replay_detector
 from fewbits.lab.replay_base import Measured
 from fewbits.lab.replay_detector import Budget, Case
-from fewbits.lab.replay_readings import hotelling, noise_axes
+from fewbits.lab.replay_readings import Noise, hotelling
 
 MIXING = np.array([[1, 0, 50], [0.9, 0.1, 0], [0, 0, 20]])
 ROWS = np.random.default_rng(0).standard_normal((900, 3)) @ MIXING
@@ -118,9 +118,17 @@ def test_the_full_data_test_is_hotellings():
 def test_a_wild_reading_does_not_stretch_the_shifts():
     rows = np.c_[ROWS, np.ones(len(ROWS))]
     rows[0, 0] = 1e9
-    axes = noise_axes(rows, np.random.default_rng(0))
+    axes = Noise.of(rows, np.random.default_rng(0)).axes
     assert len(axes) == 3
     assert np.sqrt((axes**2).sum(axis=0)) == pytest.approx([*ROWS.std(axis=0), 0], rel=0.03)
+
+
+def test_a_shift_leaves_most_ties_in_place():
+    rng = np.random.default_rng(0)
+    rain = 3.0 * (rng.random((40_000, 1)) < 0.1)
+    (moved,) = Noise.of(rain, rng).shifted(rain, [0.2], rng)
+    assert abs(np.mean(moved - rain)) == pytest.approx(0.2 * rain.std(), rel=0.12)
+    assert np.mean(moved == rain) > 0.9
 
 
 def test_more_features_than_rows():

@@ -61,8 +61,10 @@ class Measured(NamedTuple):
         return f"{self.value:.0%} ±{math.ceil(100 * self.reach)}"
 
     def decimal(self) -> str:
-        places = min(2 - math.floor(math.log10(self.value or 1)), 6)
-        return f"{self.value:.{places}f} ±{self.reach:.{places}f}" if self.value else "0"
+        if self.value < 1e-5:
+            return "<0.00001" if self.value else "0"
+        places = 2 - math.floor(math.log10(self.value))
+        return f"{self.value:.{places}f} ±{self.reach:.{places}f}"
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -19,7 +19,7 @@ from fewbits.core.spec import chosen_seed
 from fewbits.detection.spec import detector
 from fewbits.lab import replay_base as base
 from fewbits.lab.replay_base import Measured
-from fewbits.lab.replay_readings import grouped, hotelling, noise_axes
+from fewbits.lab.replay_readings import Noise, grouped, hotelling, sample
 
 BITS = (1, 8, 32, 88)
 MARGIN = 0.1  # of power
@@ -32,7 +32,6 @@ TRIALS, FEWEST_TRIALS = 100, 20
 WORK = 6_000_000  # readings that a budget's rounds may hold in all, with the default trials
 ROUND_WORK = 12_000  # the readings that take as long as a test itself
 WIDEST_FULL_TEST = 512  # features
-TIED = 0.5  # the part of a feature's readings that, being equal, flatters injected shifts
 
 
 class Case(NamedTuple):
@@ -63,7 +62,7 @@ class DetectorReplay(base.Replay):
     """Attributes:
     power_trials: How many of the trials also ran the cases.
     normal: The group that baselines came from, if there are groups.
-    tied_features: How many features have one value in most normal rows.
+    tied_features: How many features took injected shifts as jumps of a few devices.
     full_data: Hotelling's test on the same rows, unless there are too many features for it.
     """
 
@@ -109,13 +108,15 @@ class DetectorReplay(base.Replay):
             notes.append("no test saw any case half the time: try more devices or larger shifts")
         if all(rate.value == 1 for test in self.tests for rate in test.power):
             notes.append("every test saw every case: fewer devices would tell the budgets apart")
-        if self.tied_features and self.cases[0].group is None:
-            notes.append(
-                f"{self.tied_features} of the features mostly hold one value, which an injected "
-                "shift moves: a real shift may be harder to see"
-            )
+        if eager := [test.label() for test in self.tests if test.false_alarms.low > self.alpha]:
+            notes.append(f"too many false alarms, so left out of the rule: {', '.join(eager)}")
         if notes:
             facts["take care"] = "; ".join(notes)
+        if self.tied_features:
+            facts["tied features"] = (
+                f"{self.tied_features:,}, which mostly hold one value: a shift moves a few devices "
+                "far in those, and not all a little"
+            )
         source = "" if self.normal is None else f" of the group {self.normal}"
         powered = f" ({self.power_trials} for power)" * (self.power_trials < self.trials)
         facts |= {
@@ -176,8 +177,8 @@ def replay_detector(
     what = f"devices (half of the {count:,} normal rows at most, since a baseline needs others)"
     devices = limits.whole_number(what, devices, 2, count // 2)
     held = min(count - devices, max(BASELINE_FACTOR * devices, FEWEST_BASELINE))
-    axes = noise_axes(rows, rng) if shifts is not None or not others else None
-    lengths = [] if axes is None else _lengths(shifts, len(axes), devices, held, alpha)
+    noise = Noise.of(rows, rng) if shifts is not None or not others else None
+    lengths = _lengths(shifts, len(noise.axes), devices, held, alpha) if noise else []
     cases = [Case(length, None, devices) for length in lengths]
     cases += [Case(None, name, min(devices, len(each))) for name, each in others.items()]
     if trials is None:
@@ -190,14 +191,11 @@ def replay_detector(
 
     alarms, chosen = np.zeros((len(budgets) + full, 1 + len(cases)), np.int64), []
     for trial in range(trials):
-        baseline, now = np.split(rows[rng.choice(count, held + devices, replace=False)], [held])
+        baseline, now = np.split(sample(rows, held + devices, rng), [held])
         fleets = [now]
-        if trial < powered and axes is not None:
-            towards = rng.standard_normal(len(axes))
-            step = towards / np.linalg.norm(towards) @ axes
-            fleets += [now + length * step for length in lengths]
         if trial < powered:
-            fleets += [_sample(each, devices, rng) for each in others.values()]
+            fleets += noise.shifted(now, lengths, rng) if noise else []
+            fleets += [sample(each, devices, rng) for each in others.values()]
         options: Any = {"protocol": protocol, "coins": coins, "seed": int(rng.integers(2**53))}
         specs = [detector(size, bits=each, baseline=baseline, **options) for each in budgets]
         chosen.append([spec.protocol for spec in specs])
@@ -214,8 +212,6 @@ def replay_detector(
         )
         for each, name, (false, *seen) in zip([*budgets, None], protocols, alarms, strict=False)
     )
-    usual = np.sort(baseline, axis=0)[held // 2]
-    tied = (baseline == usual).mean(axis=0)
     return DetectorReplay(
         rows=count + sum(map(len, others.values())),
         skipped=skipped,
@@ -225,7 +221,7 @@ def replay_detector(
         power_trials=powered,
         baseline_rows=held,
         features=size,
-        tied_features=int(np.sum((tied > TIED) & (tied < 1))),
+        tied_features=int(np.count_nonzero(noise.jumps)) if noise else 0,
         alpha=alpha,
         normal=normal,
         cases=tuple(cases),
@@ -247,10 +243,6 @@ def _lengths(shifts: Any, rank: int, devices: int, held: int, alpha: float) -> l
         if not isinstance(length, Real) or not 0 < float(length) <= LARGEST_SHIFT:
             raise InputError(f"a shift is above 0 and at most {LARGEST_SHIFT:,}, not {length!r}")
     return sorted(set(map(float, lengths)))
-
-
-def _sample(rows: Array, most: int, rng: np.random.Generator) -> Array:
-    return rows[rng.choice(len(rows), min(most, len(rows)), replace=False)]
 
 
 def _pvalue(spec: Any, rows: Array) -> float:

@@ -98,7 +98,7 @@ def _power(replay: DetectorReplay) -> tuple[Figure, str]:
     caption = "How often each budget raised an alarm when it should."
     if cases[0].group is None:
         caption += (
-            " A shift moves every device in one random direction, by that many standard "
+            " A shift moves the readings' mean in a random direction, by that many standard "
             "deviations after whitening."
         )
     if replay.normal is not None:
