@@ -104,6 +104,14 @@ def test_long_tables_say_that_they_are_cut(tmp_path):
     assert "first 500 rows" in page
 
 
+def test_insufficient_data_has_no_plot(tmp_path):
+    spec = fb.histogram(3, bits=8, seed=0)
+    fb.save_report(spec.tally(fb.Messages([], [])).estimate(), tmp_path / "page.html")
+    page = (tmp_path / "page.html").read_text("utf-8")
+    assert "insufficient data" in page
+    assert "<img" not in page
+
+
 def test_a_browser_draws_the_plots_and_shows_labels_as_text(folder):
     browser = shutil.which("chromium") or shutil.which("chromium-browser")
     if browser is None:

@@ -111,7 +111,7 @@ class HistogramReplay(base.Replay):
             {
                 "bits": f"{each.bits} {each.protocol}",
                 "error": each.error.decimal(),
-                "raw events": f"{each.raw_error.value:#.3g}",
+                "raw events": each.raw_error.decimal().partition(" ")[0],
                 "saving": saving(each.saving),
                 "coverage": each.coverage.percent(),
                 f"top {self.top}": each.top_agreement.percent(),

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from fewbits import __version__
 from fewbits.core.documents import PathLike, atomically
 from fewbits.core.errors import InputError
-from fewbits.core.results import SHIFT, Result
+from fewbits.core.results import INSUFFICIENT, SHIFT, Result
 from fewbits.detection.result import Detection
 from fewbits.estimation.change import Change
 from fewbits.estimation.estimate import Estimate
@@ -53,4 +53,8 @@ def _figures(result: Result) -> list[tuple[Figure, str]]:
         return replay_figures(result)
     if type(result) not in CAPTIONS:
         raise InputError(f"there is no report for a {type(result).__name__}")
-    return [(figure_of(result), CAPTIONS[type(result)])]
+    if getattr(result, "verdict", None) == INSUFFICIENT:
+        return []
+    figure = figure_of(result)
+    figure.suptitle("")  # it is the page's heading
+    return [(figure, CAPTIONS[type(result)])]
