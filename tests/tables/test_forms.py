@@ -70,6 +70,10 @@ FORMS = {
     "title": "Weather, March\n\n" + COMMAS,
     "padded title": "Weather,,\n,,\n" + CLEAN,
     "comments": "# site: north\n# from, to, by\n" + CLEAN,
+    "details": "Site,Oslo,north,pier\n\n"
+    + "time,"
+    + CLEAN.replace("\n", "\n1,").removesuffix("1,"),
+    "title one cell short": "Weather,March\n" + CLEAN,
     "sep line": "sep=;\n" + SEMICOLONS,
     "empty rows": CLEAN.replace("\n7", "\n\n,,\n  \n7") + "\n,,\n",
     "trailing separators": CLEAN.replace("\n", ",\n"),
@@ -234,6 +238,10 @@ def test_quotes_and_line_breaks_survive_any_block_size(monkeypatch):
         ("id,x,y\na,1,2 kg\nb,2,3 kg\n", "row 2, column 'y': '2 kg'", {"features": "x"}, 1),
         ("site,400,410\nn,1,2\ns,3,4\n", "row 1 could be a header", {"header_row": 1}, 1),
         ("id,°C\na,1\n".encode("cp1252"), "not UTF-8.*--encoding", {"encoding": "cp1252"}, 1),
+        ("0,1\n1,1\n", "row 1 could be a header", {"header_row": 0}, 0),
+        ("x,y\n1,5,2,5\n3,5,4,5\n", "row 1: the names are fewer", {"header_row": 0}, 1),
+        ("id,x\na,1,5\nb,2,5\n", "row 1: the names are fewer", {"header_row": 1}, 5),
+        ("x,y,\n1.5,2,3\n2.5,3,4\n", "row 1: the names are fewer", {"header_row": 1}, 1.5),
         ("a_id,b_id,x\n1,2,3\n", "--device: a_id, b_id", {"device": "b_id"}, 3),
     ],
 )

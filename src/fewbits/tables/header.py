@@ -17,25 +17,45 @@ class Header(NamedTuple):
     headed: bool
 
 
-def find_header(grid: list[list[str]], given: int | None, source: str) -> Header:
+def find_header(cells: list[list[str]], given: int | None, source: str) -> Header:
     """The header is the first row that fills the table's width; titles and comments do not."""
-    grid = [_trimmed(row) for row in grid]
-    rows = [(i, row) for i, row in enumerate(grid) if row]
-    if not rows:
+    grid = [_trimmed(row) for row in cells]
+    used = [i for i, row in enumerate(grid) if row]
+    if not used:
         return Header((), 0, True)
-    if given is not None and (given > len(grid) or (given and not grid[given - 1])):
+    if given and given - 1 not in used:
         raise InputError(f"{source}: row {given} is empty, so it cannot be the header")
-    lengths = Counter(len(row) for _, row in rows[len(rows) // 2 :])
+    lengths = Counter(len(grid[i]) for i in used[len(used) // 2 :])
     width = max(lengths, key=lambda length: (lengths[length], length))
     if given:
         start = given - 1
     else:
-        start = next((i for i, row in rows if _fills(row, width, grid[i + 1 :])), rows[0][0])
-    first, body = grid[start], [row for i, row in rows if i > start]
-    if given == 0 or (given is None and _is_data(first, body, f"{source}, row {start + 1}")):
+        full = [i for i in used if _fills(grid, i, width) or _lacks_row_names(cells[i:])] or used
+        start = next((i for i in full[:5] if _known(grid[i]) > 1), full[0])
+    first, body = grid[start], [grid[i] for i in used if i > start]
+    row_names = _lacks_row_names(cells[start:])
+
+    headed = bool(given) if given is not None else _is_header(first, body)
+    if given is None:
+        above = grid[start - 1] if start else []
+        lost = not headed and len(above) > 1 and not above[0].startswith("#")
+        # One cell too many in each row is also what an unquoted decimal comma leaves.
+        split = row_names and all(
+            row[-1].isdigit() and row[-2].lstrip("-").isdigit() for row in body
+        )
+        if lost or split:
+            raise InputError(
+                f"{source}, row {start + 1 - lost}: the names are fewer than the cells below. "
+                "Quote numbers with decimal commas or, if the file is right, give --header-row"
+            )
+    if headed is None:
+        raise InputError(
+            f"{source}, row {start + 1} could be a header or data: give its number as "
+            "--header-row, or 0 for none"
+        )
+    if not headed:
         return Header(_distinct([""] * max(map(len, [first, *body]))), start, False)
-    if _lacks_row_names(first := _uncommented(first, width), body):
-        first = ["", *first]
+    first = [""] * row_names + _uncommented(first, width)
     unnamed = [""] * (min(map(len, body), default=0) - len(first))
     return Header(_distinct(first + unnamed), start + 1, True)
 
@@ -56,41 +76,46 @@ def _number(cell: str) -> bool:
     return bool(re.fullmatch(NUMBER, cell)) or cell.lower() in MISSING
 
 
-def _fills(row: list[str], width: int, below: list[list[str]]) -> bool:
-    filled = sum(map(bool, row))
+def _known(row: list[str]) -> int:
+    """How many different cells are the usual names of columns."""
+    return len(set(map(names.plain, row[:20])) & names.KNOWN)
+
+
+def _fills(grid: list[list[str]], i: int, width: int) -> bool:
+    row = grid[i]
     if row[0].startswith("#"):  # a comment, unless it names the columns of the data just below
-        after = next(filter(None, below), ["#"])
-        named = any(names.plain(cell) in names.KNOWN for cell in row) or all(map(_number, after))
+        after = next(filter(None, grid[i + 1 :]), ["#"])
+        named = _known(row) > 0 or all(map(_number, after))
         return named and not after[0].startswith("#") and len(_uncommented(row, width)) == width
-    if len(row) >= width:
-        return 2 * filled >= width
-    return filled > 1 and _lacks_row_names(row, [r for r in below if r])
+    return len(row) >= width and 2 * sum(map(bool, row)) >= width
 
 
-def _lacks_row_names(first: list[str], body: list[list[str]]) -> bool:
+def _lacks_row_names(cells: list[list[str]]) -> bool:
     """R writes a name before each row, and none for that column in the header."""
-    distinct = len({row[0] for row in body}) == len(body) > 0
-    return distinct and all(len(row) == len(first) + 1 for row in body)
-
-
-def _is_data(first: list[str], body: list[list[str]], where: str) -> bool:
-    if [cell for cell in first if cell] == list(map(str, range(sum(map(bool, first))))):
-        return False  # how pandas writes columns that have no names
-    if all(map(_number, first)):
-        return True
-    if any(names.plain(cell) in names.KNOWN for cell in first):
+    first, *body = (row for row in cells if any(row))
+    if len(first) < 2 or not all(first) or first[0].startswith("#"):
         return False
+    longer = all(len(row) == len(first) + 1 for row in body) and any(row[-1] for row in body)
+    data = longer and not _known(body[0]) and any(map(_number, body[0]))
+    return data and len({row[0] for row in body}) == len(body)
+
+
+def _is_header(first: list[str], body: list[list[str]]) -> bool | None:
+    """None if the row could be either."""
+    if [cell for cell in first if cell] == list(map(str, range(sum(map(bool, first))))):
+        # So pandas names columns that have no names. Above whole numbers, it could be data.
+        return None if all(cell.isdigit() for row in body for cell in row) else True
+    if all(map(_number, first)):
+        return False
+    if _known(first):
+        return True
     numeric = [
         cell
         for i, cell in enumerate(first)
         if (cells := [row[i] for row in body if i < len(row) and row[i]])
         and all(map(_number, cells))
     ]
-    if any(numeric) and all(map(_number, numeric)):
-        raise InputError(
-            f"{where} could be a header or data: give its number as --header-row, or 0 for none"
-        )
-    return False
+    return None if any(numeric) and all(map(_number, numeric)) else True
 
 
 def _distinct(cells: list[str]) -> tuple[str, ...]:

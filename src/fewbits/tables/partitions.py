@@ -52,7 +52,7 @@ def by_device(
 
 def _weight(frame: pl.DataFrame) -> float:
     """Bytes in memory. polars leaves out the 16 that point to each string."""
-    return frame.estimated_size() + 16 * frame.height * frame.dtypes.count(pl.String)
+    return frame.estimated_size() + 16 * frame.height * frame.dtypes.count(pl.String())
 
 
 def joined(chunks: list[Frames]) -> Frames:
