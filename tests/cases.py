@@ -1,18 +1,14 @@
 """A spec and a fleet for every protocol in the two tables, for suites that run over them all."""
 
 from functools import cache
-from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 import numpy as np
 import pytest
 
 import fewbits as fb
+from fewbits.detection.protocols import PROTOCOLS as DETECTORS
 from fewbits.estimation.protocols import PROTOCOLS as HISTOGRAMS
-
-DETECTORS = {}
-if find_spec("fewbits.detection"):
-    from fewbits.detection.protocols import PROTOCOLS as DETECTORS
 
 DEVICES = 5000  # enough for more than one thread
 BUDGETS = (13, 88)

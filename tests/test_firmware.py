@@ -7,7 +7,7 @@ import sys
 
 import numpy as np
 import pytest
-from cases import EVERY_CASE, case, tied_readings
+from cases import DETECTORS, EVERY_CASE, case, tied_readings
 
 import fewbits as fb
 from fewbits.cli import main
@@ -65,6 +65,20 @@ def test_default_protocols_fit_a_small_heap(job, tmp_path):
         rows = rng.multinomial([5, 300, 10_000], shares)
     jobs = list(enumerate(rows.tolist()))
     same_bytes(["micropython", "-X", "heapsize=128K"], spec, jobs, tmp_path)
+
+
+@pytest.mark.parametrize("protocol", DETECTORS)
+def test_ties_are_safe_on_boards_with_32_bit_floats(protocol, tmp_path):
+    rng = np.random.default_rng(0)
+    rows = 1000 * np.arange(10) + np.round(tied_readings(rng, 3000).clip(0, 5), 1)
+    spec = fb.detector(10, bits=13, protocol=protocol, baseline=rows, seed=1)
+    fb.export(spec, tmp_path / "encoder.py")
+    board = {}
+    exec((tmp_path / "encoder.py").read_text(), board)
+    step = board["reading_step"]
+    board["reading_step"] = lambda *values: step(*map(np.float32, values))
+    for device, row in enumerate(rows[:100].tolist()):
+        assert board["encode"](device, row) == spec.encode(device, row)
 
 
 def test_the_command_reports_the_size_and_spares_the_spec(tmp_path, capsys):

@@ -122,6 +122,8 @@ class Estimate(Result):
             facts["repeats"] = f"{self.tally.repeats:,}, counted once"
         if self.sufficient:
             facts["expected error"] = f"{self.expected_error:.2g} in total variation"
+        elif spec.scheme.fewest_devices > max(1, self.devices):
+            facts["needs"] = f"at least {spec.scheme.fewest_devices:,} devices"
         if self.stale_pilot:
             facts["pilot"] = "stale: a spec with this estimate as its pilot would have less error"
         return facts

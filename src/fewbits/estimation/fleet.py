@@ -13,6 +13,7 @@ SIMULATED_ENTRIES = 8000
 SHARE_GROUPS = 24
 DRIFT = 0.1  # the part of every device's events that a drifted fleet has in its rarest category
 DRIFT_WEIGHT = 0.1  # of that fleet's error, in a protocol's score
+SKEWED_WEIGHT = 2  # of a Zipf fleet's, with no pilot: real histograms are seldom uniform
 
 
 @dataclass(frozen=True)
@@ -126,16 +127,20 @@ class Problem:
 
     @cached_property
     def scenarios(self) -> tuple[Fleet, ...]:
-        """The fleet as expected and, since pilots go stale, a drifted copy of a pilot."""
-        return (self.pilot, self.pilot.drifted()) if self.pilot else (self.fleet,)
+        """The fleet as expected, and as it may turn out: drifted from its pilot, or else skewed."""
+        if self.pilot:
+            return self.pilot, self.pilot.drifted()
+        zipf = np.random.default_rng(0).permutation(1 / np.arange(1, self.size + 1))
+        return self.fleet, Fleet.iid(zipf / zipf.sum(), self.events or 100)
 
     def best(self, candidates: Sequence[Candidate]) -> Candidate:
         """The first of those with the least predicted error in total variation."""
+        weights = (1, DRIFT_WEIGHT if self.pilot else SKEWED_WEIGHT)
 
         def error(candidate: Candidate) -> float:
             return sum(
                 weight * np.sqrt(candidate.noise(fleet) + (fleet.spread if self.model else 0)).sum()
-                for weight, fleet in zip((1, DRIFT_WEIGHT), self.scenarios, strict=False)
+                for weight, fleet in zip(weights, self.scenarios, strict=True)
             )
 
         return min(candidates, key=error) if len(candidates) > 1 else candidates[0]

@@ -46,6 +46,11 @@ class HistogramProtocol(Protocol):
         return 1
 
     @property
+    def fewest_devices(self) -> int:
+        """With fewer, the data is insufficient."""
+        return 1
+
+    @property
     def weight(self) -> Literal["device", "event"]:
         return "device"
 

@@ -49,8 +49,7 @@ class Blocks(Asking):
         events = fields["events"]
         expected = [(1.0, problem.fleet.shares)]
         if problem.pilot is None:  # the best blocks for equal shares are frail under unequal ones
-            skewed = np.random.default_rng(0).permutation(1 / np.arange(1, size + 1))
-            expected.append((SKEWED_WEIGHT, skewed / skewed.sum()))
+            expected.append((SKEWED_WEIGHT, problem.scenarios[1].shares))
         table, stride = wave_table(events, 1), golden_stride(size)
         scored = []
         for block in block_sizes(size, problem.bits):

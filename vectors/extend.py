@@ -1,0 +1,157 @@
+"""Write the vectors that do not exist yet. Those that do are never rewritten."""
+
+import json
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+import fewbits as fb
+from fewbits.detection.protocols import PROTOCOLS as DETECTORS
+from fewbits.device.coins import coin, device_tag, words
+from fewbits.device.ids import device_key
+from fewbits.estimation.protocols import PROTOCOLS as HISTOGRAMS
+
+FOLDER = Path(__file__).parent
+SEED, SIZE = 20270102, 12
+IDS = ["0", "42", "007", "-5", "meter-0042", "0200AB00000000C2", "02-00-ab-00-00-00-00-c2"]
+IDS += ["12:34:56:78:90:12", "999999999999999999", "1000000000000000000", "Zähler ✓", "0200AB0"]
+# Random123's known answers, as counter, key and result.
+THREEFRY = [
+    "00000000 00000000 00000000 00000000 6b200159 99ba4efe",
+    "ffffffff ffffffff ffffffff ffffffff 1cb996fc bb002be7",
+    "243f6a88 85a308d3 13198a2e 03707344 c4923a9c 483df7a0",
+]
+# The functions whose results are recorded, beside the fields that `put_bits` writes.
+STEPS = {"coin", "random_level", "square_root", "choose_draws", "worst_cost", "code_sample"}
+STEPS |= {"reading_step", "cohort_of"}
+
+
+def steps_of(spec, device, data):
+    steps = []
+
+    def record(frame, event, result):
+        name = frame.f_code.co_name
+        if event == "call" and name == "put_bits":
+            field = [frame.f_locals[key] for key in ("position", "width", "value")]
+            steps.append(f"put_bits {' '.join(map(str, field))}")
+        elif event == "return" and name in STEPS and result is not None:
+            steps.append(f"{name} {result}")
+
+    sys.setprofile(record)
+    try:
+        spec.encode(device, data)
+    finally:
+        sys.setprofile(None)
+    return steps
+
+
+def histogram_cases(rng):
+    shares = rng.dirichlet(np.ones(SIZE))
+    alike = rng.multinomial(900, shares, 40)
+    unlike = rng.multinomial(rng.integers(1, 400, 200), rng.dirichlet(3 * shares, 200))
+    rows = [*alike[:4], *unlike[:4], np.eye(SIZE, dtype=int)[-1], 2**36 * np.ones(SIZE, int)]
+    rows = np.array([*rows, rng.multinomial(3, shares), np.zeros(SIZE, int)]).tolist()
+    options = {
+        "sample-short": {"protocol": "sample", "bits": 13},
+        "sample-long": {"protocol": "sample", "bits": 88},
+        "sample-urn": {"protocol": "sample", "bits": 45, "pilot": unlike},
+        "sample-event": {"protocol": "sample", "bits": 24, "weight": "event"},
+        "window-raw": {"protocol": "window", "bits": 3},
+        "window-levels": {"protocol": "window", "bits": 3, "pilot": alike},
+        "residual-short": {"protocol": "residual", "bits": 5, "pilot": alike},
+        "residual-long": {"protocol": "residual", "bits": 88, "pilot": alike},
+    }
+    for name, protocol in HISTOGRAMS.items():
+        for bits in (3, 24) if protocol.model else ():
+            options[f"{name}-{bits}"] = {
+                "protocol": name,
+                "bits": bits,
+                "model": "iid",
+                "events": 9,
+            }
+    for name, chosen in options.items():
+        yield name, fb.histogram(SIZE, seed=SEED, **chosen), rows
+    named = [{str(83 * i): count for i, count in enumerate(row) if count} for row in rows]
+    yield "sample-flat-urn", fb.histogram(1000, bits=1000, seed=SEED), named
+
+
+def detector_cases(rng):
+    readings = np.round(rng.gamma(2, size=(400, SIZE)) + rng.normal(size=(400, 1)), 1)
+    readings[:, 2] = 518.67
+    rows = [*readings[:9].tolist(), [0.0] * SIZE, [1e30] * SIZE, [None] * SIZE]
+    for name in DETECTORS:
+        for bits in (5, 40):
+            options = {"protocol": name, "bits": bits, "seed": SEED}
+            yield f"{name}-{bits}", fb.detector(SIZE, baseline=readings[9:], **options), rows
+        yield (
+            f"{name}-gaussian",
+            fb.detector(SIZE, bits=8, protocol=name, model="gaussian", seed=SEED),
+            rows,
+        )
+    for bits in (5, 8):
+        options = {"protocol": "codebook", "coins": "private", "bits": bits, "seed": SEED}
+        yield f"codebook-private-{bits}", fb.detector(SIZE, baseline=readings[9:], **options), rows
+
+
+def protocol_vectors(spec, rows):
+    valid = []
+    for device, data in zip(IDS, rows, strict=True):
+        device += "" if device != IDS[6] else "x"  # one spelling of the EUI is enough in a tally
+        key, payload = device_key(device.encode()), spec.encode(device, data)
+        case = {"device": device, "data": data, "key": str(key), "tag": str(device_tag(SEED, key))}
+        steps = steps_of(spec, device, data)[1:]  # the first is the tag
+        valid.append({**case, "steps": steps, "payload": payload and payload.hex()})
+    bad = [[1] * (SIZE + 1)]
+    if spec.kind == "histogram":
+        bad += [dict.fromkeys("01", count) for count in (-1, 0.5, 2**40)]
+    invalid = [{"device": "42", "payload": "00" * (spec.length + 1), "reason": "wrong length"}]
+    for number in sorted({2**spec.bits - 1, 256**spec.length - 1}):
+        payload = np.frombuffer(number.to_bytes(spec.length), np.uint8)
+        if not spec.valid(["42"], payload[None])[0]:
+            hexed = payload.tobytes().hex()
+            invalid.append({"device": "42", "payload": hexed, "reason": "outside the code"})
+    sent = [(case["device"], bytes.fromhex(case["payload"])) for case in valid if case["payload"]]
+    with tempfile.TemporaryDirectory() as folder:
+        spec.tally(fb.Messages(*zip(*sent, strict=True))).save(path := Path(folder) / "tally")
+        tally = json.loads(path.read_text())
+    cases = {"valid": valid, "invalid_data": bad, "invalid_payloads": invalid}
+    return {"spec": tally.pop("spec"), **cases, "tally": tally}
+
+
+def write(name, vectors):
+    def text(value):
+        if isinstance(value, list):
+            return "[\n  " + ",\n  ".join(map(json.dumps, value)) + "\n ]"
+        return json.dumps(value)
+
+    if not (path := FOLDER / f"{name}.json").exists():
+        path.parent.mkdir(exist_ok=True)
+        lines = [f' "{key}": {text(value)}' for key, value in vectors.items()]
+        path.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
+def main():
+    threefry = [
+        {"counter": parts[:2], "key": parts[2:4], "result": parts[4:]}
+        for parts in map(str.split, THREEFRY)
+    ]
+    coins = [
+        {
+            **{"key": str(args[0]), "purpose": args[1], "index": args[2]},
+            **{"words": [f"{word:08x}" for word in words(*args)], "coin": str(coin(*args))},
+        }
+        for args in ((0, 0, 0), (SEED, 1, 2), (2**63 - 1, 31, 2**32 - 1))
+    ]
+    write("coins", {"threefry": threefry, "coin": coins})
+    keys = {text: device_key(text.encode()) for text in IDS}
+    ids = [{"id": i, "key": str(k), "tag": str(device_tag(SEED, k))} for i, k in keys.items()]
+    write("ids", {"seed": SEED, "valid": ids, "invalid": ["", "a\0b"]})
+    for cases in (histogram_cases, detector_cases):
+        for name, spec, rows in cases(np.random.default_rng(SEED)):
+            write(f"protocols/{name}", protocol_vectors(spec, rows))
+
+
+if __name__ == "__main__":
+    main()
