@@ -139,8 +139,11 @@ def main():
     ]
     coins = [
         {
-            **{"key": str(args[0]), "purpose": args[1], "index": args[2]},
-            **{"words": [f"{word:08x}" for word in words(*args)], "coin": str(coin(*args))},
+            "key": str(args[0]),
+            "purpose": args[1],
+            "index": args[2],
+            "words": [f"{word:08x}" for word in words(*args)],
+            "coin": str(coin(*args)),
         }
         for args in ((0, 0, 0), (SEED, 1, 2), (2**63 - 1, 31, 2**32 - 1))
     ]
