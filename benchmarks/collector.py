@@ -105,8 +105,8 @@ def fleet(folder, name, devices, protocol):
     return ids, list(map(bytes, np.concatenate(parts)))
 
 
-def webhooks(folder, count=4000):
-    ids, payloads = fleet(folder, "hooks", 3 * REPEATS * 5000, "sample")
+def webhooks(folder, count=2000):
+    ids, payloads = fleet(folder, "hooks", 3 * REPEATS * count, "sample")
     gateway = {"gateway_ids": {"gateway_id": "roof-7"}, "rssi": -97, "uplink_token": "x" * 80}
     events = (
         {

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -61,7 +62,8 @@ class Collector:
         return f"uplinks on port {', '.join(ports)}" if ports else "no uplinks, for want of --fport"
 
     def warm(self) -> None:
-        """Compile now, so that no webhook times out while that happens."""
+        """Compile and import now, so that no request has to wait for that."""
+        import_module("scipy.special")
         for spec in self.specs.values():
             payloads = np.zeros((3, spec.length), np.uint8)
             spec.tally(Messages(["a", "a", "b"], payloads, [0, 1, 2]))
