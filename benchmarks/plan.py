@@ -53,6 +53,8 @@ HISTOGRAMS = [
     {"categories": 50, "events": 30, "bits": 32, "error": 0.05, "weight": "event"},
     {"categories": 2, "events": 1000, "bits": 1, "error": 0.0005, "model": "iid"},
     {"categories": 3, "events": 1000, "bits": 9, "error": 0.0007, "model": "iid"},
+    {"categories": 3, "events": 1000, "bits": 1, "error": 0.001, "model": "iid"},
+    {"categories": 4, "events": 3, "bits": 1, "error": 0.015, "model": "iid"},
     {"categories": 64, "events": 64, "bits": 16, "error": 0.02, "model": "iid"},
     {"categories": 100, "events": 10_000, "bits": 32, "error": 0.01, "model": "iid", "loss": 0.1},
     {"categories": 1024, "events": 16, "bits": 4, "error": 0.2, "model": "iid"},

@@ -29,7 +29,7 @@ class Law:
         kept: The categories that are drawn. Each stands for `copies` like it.
         chance, value, scatter: At [category, cell]: how often one message falls there, and the
             mean and variance of its value if it does.
-        halves: Each half of a pilot's mean and mean square, at [power, half, category].
+        halves: Each half of a pilot's mean and mean square, at [power, category, half].
     """
 
     def __init__(
@@ -58,15 +58,18 @@ class Law:
         )
         chance = chances[outcome, entry] / (fleet.devices * np.bincount(own)[group])
 
-        def total(terms: Array, cell: Array | int = 0, cells: int = 1) -> Array:
+        def total(terms: Array | int, cell: Array | int = 0, cells: int = 1) -> Array:
             sums = np.bincount(group * cells + cell, chance * terms, (own.max() + 1) * cells)
             return sums.reshape(-1, cells)[lender[self.kept]]
 
         value = plain * weights[device]
         cell = np.minimum(np.log(value.max() / value) / np.log(3), CELLS - 1).astype(np.int64)
-        mass, first, second = (total(value**power, cell, cell.max() + 1) for power in range(3))
+        cell, cells = 2 * cell + device % 2, 2 * cell.max() + 2
+        sums = np.array([total(terms, cell, cells) for terms in (1, value, value**2)])
+        sums = sums.reshape(3, len(self.kept), -1, 2)
+        mass, first, second = sums.sum(axis=3)
         self._fit_to_shares(mass, first, second)
-        self.halves = np.array([2 * total(value**power, device % 2, 2).T for power in (1, 2)])
+        self.halves = 2 * sums[1:].sum(axis=2)
 
         # Where events are weighted, the estimate is a ratio, and its weights are rounded.
         self.stretch, self.noise = np.ones(len(self.kept)), np.zeros(len(self.kept))

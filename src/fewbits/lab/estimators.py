@@ -100,7 +100,7 @@ class Simulated(Estimator):
     @cached_property
     def _parts(self) -> list[Counted]:
         law = self.law
-        moments = [law.halves.mean(axis=1), law.halves[:, 0], law.halves[:, 1]]
+        moments = [law.halves.mean(axis=2), law.halves[..., 0], law.halves[..., 1]]
         return [
             Counted("", mean * law.copies, (square - mean**2 + law.noise) * law.copies**2)
             for mean, square in moments

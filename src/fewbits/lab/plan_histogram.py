@@ -29,9 +29,10 @@ from fewbits.lab.estimators import Counted, Estimator, Simulated
 from fewbits.lab.plans import Plan
 from fewbits.lab.population import Population
 from fewbits.lab.solving import Question, out_of_reach, solve
+from fewbits.lab.tallies import iid_variance
 
 FEWEST_PILOT_DEVICES = 10
-FIRST_ROUNDS = (1, 3)  # multiples of the size that would be best if nothing else were lost
+FIRST_ROUNDS = (1, 2)  # multiples of the size that would be best if nothing else were lost
 
 
 def plan_histogram(
@@ -178,7 +179,8 @@ def _estimator(
     assert isinstance(scheme, Asking)
     fewest = scheme.fewest_devices  # one message short of that, there is no estimate at all
     fewest += 3 * (fewest * (1 - question.arriving)) ** 0.5
-    return Counted(scheme.name, population.shares, scheme.variance(population.shares), fewest)
+    variance = iid_variance(scheme, population.shares)[0]
+    return Counted(scheme.name, population.shares, variance, fewest)
 
 
 def _second_round(problem: Problem, alone: Estimator, question: Question) -> list[Estimator]:
@@ -189,11 +191,11 @@ def _second_round(problem: Problem, alone: Estimator, question: Question) -> lis
     # A first round of this size knows the shares as well as one device's own events do.
     even = float(alone.scheme.noise(population.fleet).sum() / population.fleet.spread.sum())
     second = whole * min(1.0, (1 + 1.6 * problem.size / problem.bits) / (1 + even))
+    best = (even * (even + whole)) ** 0.5 - even if question.devices else (even * second) ** 0.5
     law = Law(alone.scheme, population, "device", problem.size)
     found: list[Estimator] = []
     for multiple in FIRST_ROUNDS:
-        first = max(100, round(multiple * ((whole if question.devices else second) * even) ** 0.5))
-        if first > whole / 2:
+        if (first := max(100, round(multiple * best))) >= whole:
             continue
         mean, variance = (part[0] for part in law.draw(first, 1, np.random.default_rng(0)))
         moments = np.stack([mean, first * variance + mean**2], axis=1) * first

@@ -54,7 +54,8 @@ class Population:
         if self.known:
             return self.known
         events = self.events or 1
-        devices = max(4, SIMULATED_ENTRIES // min(events, len(self.shares)))
+        fewest = 16 if np.ptp(self.shares) else 1  # equal shares are one class
+        devices = max(fewest, SIMULATED_ENTRIES // min(events, len(self.shares)))
         return Fleet.iid(self.shares + TRACE, events, devices)
 
     @cached_property
@@ -67,7 +68,7 @@ class Population:
             return np.arange(len(self.shares)), np.arange(len(self.shares))
         own = (np.log(self.shares.max() / (self.shares + TRACE)) / CLASS_WIDTH).astype(int)
         held = np.bincount(own[self.fleet.category], minlength=own.max() + 1)
-        filled = held >= min(FEWEST_ENTRIES, held.max())
+        filled = held >= min(FEWEST_ENTRIES, self.fleet.devices)
         lender = np.where(filled, np.arange(len(held)), filled.argmax())
         return own, np.maximum.accumulate(lender)[own]
 

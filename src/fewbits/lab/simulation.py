@@ -18,12 +18,11 @@ from fewbits.detection.spec import DetectorSpec
 from fewbits.device.entry import MOST_EVENTS
 from fewbits.estimation.iid.protocol import Asking
 from fewbits.estimation.model_free import ModelFree
-from fewbits.estimation.rawevents import total_variation
 from fewbits.estimation.spec import HistogramSpec
 from fewbits.lab.decoded import Law
 from fewbits.lab.population import Population
 from fewbits.lab.solving import between
-from fewbits.lab.tallies import detector_tally, iid_tally
+from fewbits.lab.tallies import detector_tally, iid_tally, iid_variance
 from fewbits.theory.populations import Draw
 
 BATCH = 2**22  # numbers held at once
@@ -195,9 +194,12 @@ def _error(
     _affordable(encoders * sum(sizes) * runs * width)
     if not encoders and isinstance(scheme, Asking) and population.events is None:
         raise InputError(f"`{scheme.name}` has a known law only for `events`: use the encoders")
-    law = None
+    law, stretch = None, np.ones(spec.size)
     if isinstance(scheme, ModelFree) and not encoders:
         law = Law(scheme, population, scheme.weight)
+    elif isinstance(scheme, Asking) and not encoders:
+        actual, drawn = iid_variance(scheme, shares)
+        stretch = np.sqrt((actual + 1e-300) / (drawn + 1e-300))
 
     def error(devices: int) -> float:
         if encoders:
@@ -205,7 +207,7 @@ def _error(
         else:
             tally = iid_tally(spec, shares, devices, rng)
         estimate = tally.estimate()
-        return total_variation(estimate.shares, shares) if estimate.sufficient else 1.0
+        return np.abs(estimate.shares - shares) @ stretch / 2 if estimate.sufficient else 1.0
 
     points = []
     for devices in sizes:

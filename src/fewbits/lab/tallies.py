@@ -54,6 +54,21 @@ def iid_tally(spec: HistogramSpec, shares: Array, devices: int, rng: Any) -> Tal
     return Tally(spec, devices, sums)
 
 
+def iid_variance(scheme: Asking, shares: Array) -> tuple[Array, Array]:
+    """Each share's variance times the devices, and the part of it that `iid_tally` shows.
+
+    That draws rates apart, but a device that answers on several has correlated counts. It matters
+    only among a few categories, and `blocks` is little touched since it mostly picks.
+    """
+    if isinstance(scheme, Blocks) or scheme.size < 3:
+        return scheme.variance(shares), scheme.variance(shares)
+    asked, together = scheme.slots / scheme.rates, (scheme.slots - 1) / (scheme.rates - 1)
+    alone = 1 / (asked * scheme.questions.information(shares))
+    blame, raw = alone / alone.sum(), shares * (1 - shares) / (scheme.events * asked)
+    apart = (1 - blame) * alone
+    return np.maximum(apart + together * blame * (2 * raw - blame * raw.sum()), 0), apart
+
+
 def _covered(devices: int, slots: int, groups: int, rng: Any) -> Array:
     """How many devices report on each group, when each takes a run from a random start."""
     starts = np.cumsum(np.tile(rng.multinomial(devices, np.full(groups, 1 / groups)), 2))
