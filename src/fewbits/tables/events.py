@@ -84,7 +84,9 @@ def event_partitions(
         for each in layouts
     ]
     counts: Counts = Counter()
-    for result in by_device(sources, partial(_reduce, len(labels), use), options, counts):
+    for result in by_device(
+        sources, partial(_reduce, len(labels), use), options, counts, directory=True
+    ):
         rows.record(counts, notes)
         if unknown := rows.counted(counts, "unknown"):
             example = repr(unknown.most_common(1)[0][0])

@@ -19,13 +19,21 @@ from fewbits.tables.rows import Counts, Frames, Piece, Source, pieces, scrambled
 
 T = TypeVar("T")
 BUCKETS = 256
+MOST_KNOWN = 1 << 22
 THREADS = min(CORES, 4)  # each holds a block in memory
 
 
 def by_device(
-    sources: Sequence[Source], reduce: Callable[[Frames], T], options: Options, counts: Counts
+    sources: Sequence[Source],
+    reduce: Callable[[Frames], T],
+    options: Options,
+    counts: Counts,
+    directory: bool = False,
 ) -> Iterator[T]:
-    """`reduce` of each partition. `counts` is complete before the first one comes."""
+    """`reduce` of each partition. `counts` is complete before the first one comes.
+
+    With `directory`, only each key's first row matters in the first kind of frame.
+    """
     work = pieces(sources)
     if options.scheduler is not None:
         from fewbits.tables.cluster import on_cluster
@@ -35,7 +43,8 @@ def by_device(
     budget = options.memory * 2**20
     with TemporaryFile(prefix="fewbits-") as file:
         spill, held, size = Spill(file), [], 0.0
-        for chunk in _chunks(work, options, counts):
+        chunks = _chunks(work, options, counts)
+        for chunk in _without_known(chunks) if directory else chunks:
             held.append(chunk)
             if (size := size + sum(map(_weight, chunk))) > budget:
                 spill.write(held)
@@ -96,6 +105,16 @@ def _chunks(work: list[Piece], options: Options, counts: Counts) -> Iterator[Fra
                 options.progress("Reading", (before + done * piece.bytes) / total)
             before += piece.bytes
         yield from finished(0)
+
+
+def _without_known(chunks: Iterator[Frames]) -> Iterator[Frames]:
+    """In unsorted rows most devices are in every block, and their ids would be half the spill."""
+    known = pl.Series(dtype=pl.Int64)
+    for directory, *others in chunks:
+        if len(known) < MOST_KNOWN:  # past that, looking up costs more than it is likely to save
+            directory = directory.filter(~directory["key"].is_in(known.implode()))
+            known.append(directory["key"])
+        yield directory, *others
 
 
 class Spill:
