@@ -72,7 +72,8 @@ PILOTS = [  # bits, devices, weight and the pilot's part of the file
     (88, 2000, "device", 0.25),
     (32, 5000, "device", 0.1),
 ]
-POWER_RUNS, ERROR_PRECISION = 1000, 0.015
+POWER_RUNS = 1000
+PRECISION = 0.015  # the relative standard error of a measured error
 
 
 def measured_power(plan, case, rng):
@@ -108,7 +109,8 @@ def measured_error(plan, population, loss, rng):
 
     errors, spec = [], plan.spec(1)
     while (
-        len(errors) < 8 or np.std(errors) > ERROR_PRECISION * np.mean(errors) * len(errors) ** 0.5
+        len(errors) < 8
+        or (np.std(errors) / np.mean(errors)) ** 2 / PRECISION**2 > len(errors) < 3000
     ):
         if plan.first_round:
             spec = plan.spec(2, pilot=estimate(plan.spec(1), plan.first_round))
@@ -128,6 +130,13 @@ def histogram_cases(data, rng):
             case = {"bits": bits, "devices": devices, "weight": weight}
             population = Population.of_counts(counts, counts.shape[1], None, weight)
             yield f"{path.name} {case} pilot of {part:.0%}", case | {"pilot": pilot}, population
+        population = Population.of_counts(counts, counts.shape[1], None, "device")
+        first = fb.histogram(counts.shape[1], bits=88, seed=1)
+        estimate = first.tally(
+            first.encode_batch(range(5000), population.draw(5000, rng))
+        ).estimate()
+        case = {"bits": 32, "devices": 5000}
+        yield f"{path.name} {case} estimate as pilot", case | {"pilot": estimate}, population
 
 
 def timed(job, case):

@@ -8,10 +8,8 @@ each category alone gives the right mean error wherever the estimate needs no pr
 import numpy as np
 
 from fewbits.core.arrays import Array
-from fewbits.estimation.intervals import on_simplex
 from fewbits.estimation.model_free import ModelFree
 from fewbits.estimation.pilot import gathered
-from fewbits.estimation.protocol import Fit
 from fewbits.estimation.residual import Residual
 from fewbits.estimation.window import Window
 from fewbits.lab.outcomes import outcomes_of
@@ -112,7 +110,7 @@ class Law:
         mean += (self.stretch - 1) * (mean - self.shares)
         if isinstance(self.scheme, Residual):
             # The devices' own histograms sum to 1. Make them, and keep each share's variance.
-            blame = _parts(variance.mean(axis=0))
+            blame = (variance + 1e-300).sum(axis=0) / (variance + 1e-300).sum()
             apart = mean - self.shares
             apart -= blame * apart.sum(axis=1, keepdims=True)
             mean = self.shares + apart / np.sqrt(np.maximum(1 - blame, 1e-9))
@@ -125,14 +123,20 @@ class Law:
         shares, seen = unbiased, np.ones(runs, np.bool_)
         if isinstance(self.scheme, Window | Residual):
             seen[:] = unbiased.any(axis=1)
-            shares = unbiased - _parts(variance) * (unbiased.sum(axis=1, keepdims=True) - 1)
-            for run in np.flatnonzero(shares.min(axis=1) < 0):
-                shares[run] = on_simplex(Fit(unbiased[run], variance[run], 0.0))
+            shares = _on_simplex(unbiased, variance)
         return np.where(seen, np.abs(shares - self.shares * self.copies).sum(axis=1) / 2, 1)
 
 
-def _parts(variance: Array) -> Array:
-    return (variance + 1e-300) / (variance + 1e-300).sum(axis=-1, keepdims=True)
+def _on_simplex(unbiased: Array, variance: Array) -> Array:
+    """`intervals.on_simplex` for thousands of runs at once."""
+    inside = np.ones(unbiased.shape, np.bool_)
+    while True:
+        give = (variance + 1e-18 * np.maximum(unbiased, 0) + 1e-300) * inside
+        excess = np.sum(unbiased * inside, axis=1, keepdims=True) - 1
+        shares = unbiased * inside - excess * (give / give.sum(axis=1, keepdims=True))
+        if shares.min() >= 0:
+            return shares
+        inside &= shares >= 0
 
 
 def _representatives(shares: Array, most: int) -> tuple[Array, Array]:

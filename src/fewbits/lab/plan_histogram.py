@@ -17,7 +17,7 @@ from fewbits.estimation import pilot as pilots
 from fewbits.estimation.counts import ID_COLUMNS
 from fewbits.estimation.design import candidates, histogram
 from fewbits.estimation.estimate import Estimate
-from fewbits.estimation.fleet import Problem
+from fewbits.estimation.fleet import Fleet, Problem
 from fewbits.estimation.iid.protocol import Asking
 from fewbits.estimation.model_free import ModelFree
 from fewbits.estimation.moments import UNIT
@@ -69,7 +69,7 @@ def plan_histogram(
     typical = np.median(problem.fleet.events) if counted else events
 
     def contenders(bits: int, only: str | None) -> list[Estimator]:
-        if weight == "event" and bits < 4:
+        if weight == "event" and bits < 4 and not question.bits:
             return [Counted("window", population.shares, population.shares, np.inf)]
         levels = ladders.event_levels(bits, typical) if weight == "event" else None
         narrowed = replace(
@@ -105,7 +105,11 @@ def plan_histogram(
     protocol = winner.name if winner else None
     if isinstance(winner, Estimator):
         figures["error"] = winner.error(figures["devices"] * question.arriving)
-    reason = "too few messages arrive" if solved == "error" else out_of_reach(question, found)
+    reason = (
+        "too few devices report for any estimate"
+        if solved == "error"
+        else out_of_reach(question, found)
+    )
     return Plan(
         job="histogram",
         solved=solved,
@@ -143,7 +147,7 @@ def _setting(
         population = Population(np.full(size, 1 / size), events)
     elif isinstance(pilot, Estimate):
         fleet = pilots.from_estimate(pilot, blank.labels, events)[0]
-        population = Population(fleet.shares, known=fleet)
+        population = Population(fleet.shares, known=_likeness(pilot, fleet, events))
     else:
         fleet = pilots.from_counts(pilot, size, blank.names, weight)[0]
         population = Population.of_counts(pilot, size, blank.names, weight)
@@ -157,6 +161,16 @@ def _setting(
             f"a pilot needs {FEWEST_PILOT_DEVICES} devices with events to show how devices differ"
         )
     return Problem(size, 1, 0, events, fleet, model), population
+
+
+def _likeness(estimate: Estimate, designed: Fleet, events: int | None) -> Fleet:
+    """Devices that differ as much as the estimate's own variance allows, beyond its noise."""
+    shares, variance = designed.shares, estimate.fit.variance.sum() * estimate.devices
+    spread = max(variance - estimate.tally.spec.scheme.noise(designed).sum(), 0.04 * variance)
+    # One that draws so many events from the shares stands for one that is as far from them.
+    drawn = int(np.clip(round((1 - shares @ shares) / max(spread, 1e-7)), 1, events or MOST_EVENTS))
+    fleet = Population(shares, drawn).fleet
+    return replace(fleet, count=fleet.count * max(1, (events or 1009) // drawn))
 
 
 def _full_data(population: Population, weight: str) -> Estimator:
@@ -178,7 +192,7 @@ def _estimator(
         return Simulated(scheme.name, weighted, population, weight)
     assert isinstance(scheme, Asking)
     fewest = scheme.fewest_devices  # one message short of that, there is no estimate at all
-    fewest += 3 * (fewest * (1 - question.arriving)) ** 0.5
+    fewest += 4 * (fewest * (1 - question.arriving)) ** 0.5
     variance = iid_variance(scheme, population.shares)[0]
     return Counted(scheme.name, population.shares, variance, fewest)
 

@@ -73,8 +73,12 @@ class Plan(Result):
             return f"Not achievable: {self.reason}"
         goal = f"an error of {self.error or 0:.3g} in total variation"
         if self.job == "detector":
-            goal = f"{self.power:.1%} power against a shift of {self.shift:.3g}"
-        return f"{self.devices:,} devices at {self.bits:,} bits with `{self.protocol}`: {goal}"
+            goal = f"{min(self.power or 0, 0.999):.1%} power against a shift of {self.shift:.3g}"
+        devices, bits = (
+            f"{count:,} {word}{'s' * (count != 1)}"
+            for count, word in ((self.devices, "device"), (self.bits, "bit"))
+        )
+        return f"{devices} at {bits} with `{self.protocol}`: {goal}"
 
     def facts(self) -> dict[str, str]:
         facts = {"solved for": self.solved}

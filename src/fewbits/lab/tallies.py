@@ -54,14 +54,23 @@ def iid_tally(spec: HistogramSpec, shares: Array, devices: int, rng: Any) -> Tal
     return Tally(spec, devices, sums)
 
 
+class _BlocksApart(Blocks):
+    def balanced(self, shares: Array, variance: Array, asked: Array | float) -> Array:
+        return super().balanced(shares, variance, np.inf)
+
+
 def iid_variance(scheme: Asking, shares: Array) -> tuple[Array, Array]:
     """Each share's variance times the devices, and the part of it that `iid_tally` shows.
 
-    That draws rates apart, but a device that answers on several has correlated counts. It matters
-    only among a few categories, and `blocks` is little touched since it mostly picks.
+    That draws rates apart, but a device that reports on several has correlated counts. It matters
+    only among a few categories.
     """
-    if isinstance(scheme, Blocks) or scheme.size < 3:
+    if scheme.rates < 2:
         return scheme.variance(shares), scheme.variance(shares)
+    if isinstance(scheme, Blocks):  # whose own variance allows for twice the most correlation
+        apart = _BlocksApart(**scheme.model_dump()).variance(shares)
+        together = (scheme.pick_slots - 1) / (scheme.rates - 1)
+        return apart + together * (scheme.variance(shares) - apart) / 2, apart
     asked, together = scheme.slots / scheme.rates, (scheme.slots - 1) / (scheme.rates - 1)
     alone = 1 / (asked * scheme.questions.information(shares))
     blame, raw = alone / alone.sum(), shares * (1 - shares) / (scheme.events * asked)
