@@ -43,8 +43,8 @@ def simulated(size, bits, devices, trials, rng):
 
 
 def paper(size, bits):
-    """Algorithm 2, repeated on equal groups that vote: the best number of groups and of votes."""
-    width, costs = min(bits, size), []
+    """Algorithm 2, repeated on the best number of equal groups: by majority, and by any quorum."""
+    width, costs = min(bits, size), {}
     shares, weights = laws.seen_share(width, size)
     for groups in range(1, 26):
         for votes in range(1, groups + 1):
@@ -56,8 +56,9 @@ def paper(size, bits):
                     weights @ stats.norm.sf(laws.noncentral_z(bar, width, cost * shares)) >= power
                 )
 
-            costs.append(groups * laws.first_true(enough, 1e12, 1e-3))
-    return min(costs) * np.pi / 2 / SHIFT**2
+            costs[groups, votes] = groups * laws.first_true(enough, 1e12, 1e-4)
+    majority = min(cost for (groups, votes), cost in costs.items() if 2 * votes > groups)
+    return np.array([majority, min(costs.values())]) * np.pi / 2 / SHIFT**2
 
 
 def full_data(size):
@@ -76,9 +77,9 @@ def rate_distortion(size, bits):
 
 if __name__ == "__main__":
     trials, rng = int(sys.argv[1]) if sys.argv[1:] else 1000, np.random.default_rng(0)
-    head = "d|Bits|`auto`|Its power|Over the limit|`rotation`|Private `auto`|`signs`|Paper|"
-    head += "8-bit features|Limit|Full data"
-    print(f"| {head.replace('|', ' | ')} |\n" + "|---:" * 12 + "|")
+    head = "d|Bits|`auto`|Its power|Over the limit|`rotation`|Private `auto`|`signs`|"
+    head += "Paper, majority|Paper, quorum|8-bit features|Limit|Full data"
+    print(f"| {head.replace('|', ' | ')} |\n" + "|---:" * 13 + "|")
     for size in (64, 256, 1024):
         for bits in (1, 8, 32, 88):
             auto, best = ours(size, bits), rate_distortion(size, bits)
@@ -86,7 +87,7 @@ if __name__ == "__main__":
                 ours(size, bits, protocol="rotation"),
                 ours(size, bits, coins="private"),
                 ours(size, bits, protocol="signs"),
-                paper(size, bits),
+                *paper(size, bits),
                 features_in_turn(size, bits),
                 best,
                 full_data(size),
