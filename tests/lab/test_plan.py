@@ -43,7 +43,7 @@ def unlike_devices():
 def test_a_detector_has_the_planned_power(options):
     plan = fb.plan("detector", power=0.7, **options)
     fleet = {"shift": plan.shift, "reference": options.get("reference")}
-    assert plan.power == pytest.approx(0.7, abs=0.01)
+    assert 0.7 <= plan.power < 0.72
     assert keeps(plan, plan.devices, 400, **fleet)
     assert not keeps(plan, plan.devices // 3, 150, **fleet)
 

@@ -21,6 +21,7 @@ def agree(spec, devices, runs, **fleet):
         fb.simulate(spec, devices, runs=runs, encoders=encoders, rng=0, **fleet).points[0]
         for encoders in (False, True)
     )
+    assert drawn.value < 1 and real.value < 1  # or else the data was insufficient
     error = np.hypot(drawn.high - drawn.low, real.high - real.low) / 3.92
     return abs(drawn.value - real.value) < Z * error
 
@@ -38,7 +39,7 @@ def spec_of(protocol, size=50, bits=16):
         ("sample", 16, 20),
         ("window", 4, 500),
         ("residual", 16, 99),
-        ("blocks", 12, 800),
+        ("blocks", 12, 900),
         ("binomial", 50, 400),
     ],
 )
@@ -49,7 +50,7 @@ def test_drawn_errors_match_encoded_ones(protocol, bits, devices):
 def test_the_comparison_can_fail(monkeypatch):
     honest = simulation.iid_tally
     monkeypatch.setattr(simulation, "iid_tally", lambda s, p, n, rng: honest(s, p, 2 * n, rng))
-    assert not agree(spec_of("blocks", bits=12), 800, 40, shares=ZIPF)
+    assert not agree(spec_of("blocks", bits=12), 900, 40, shares=ZIPF)
 
 
 def test_a_hard_instance_is_a_population():
