@@ -75,6 +75,16 @@ def histogram_cases(rng):
         yield name, fb.histogram(SIZE, seed=SEED, **chosen), rows
     named = [{str(83 * i): count for i, count in enumerate(row) if count} for row in rows]
     yield "sample-flat-urn", fb.histogram(1000, bits=1000, seed=SEED), named
+    wide = rng.multinomial(rng.integers(5, 200, 212), rng.dirichlet(np.full(1000, 0.05)))
+    sparse = [{str(i): int(row[i]) for i in np.flatnonzero(row)} for row in wide[:12]]
+    spec = fb.histogram(1000, bits=88, protocol="sample", pilot=wide[12:], seed=SEED)
+    yield "sample-wide-urn", spec, sparse
+    near = rng.multinomial(10**6, alike.mean(axis=0) / 900, 12).tolist()  # below the first level
+    yield (
+        "residual-near",
+        fb.histogram(SIZE, bits=20, protocol="residual", pilot=alike, seed=SEED),
+        near,
+    )
 
 
 def detector_cases(rng):
@@ -93,6 +103,12 @@ def detector_cases(rng):
     for bits in (5, 8):
         options = {"protocol": "codebook", "coins": "private", "bits": bits, "seed": SEED}
         yield f"codebook-private-{bits}", fb.detector(SIZE, baseline=readings[9:], **options), rows
+    wide = np.round(rng.normal(size=(400, 64)), 2)
+    for bits in (16, 88):
+        spec = fb.detector(64, bits=bits, baseline=wide[12:], seed=SEED)
+        yield f"codebook-wide-{bits}", spec, wide[:12].tolist()
+    spec = fb.detector(96, bits=24, model="gaussian", seed=SEED)
+    yield "codebook-trellis", spec, np.round(rng.normal(size=(12, 96)), 1).tolist()
 
 
 def protocol_vectors(spec, rows):

@@ -52,10 +52,9 @@ def histogram(
         >>> spec.tally(messages).estimate().shares.round(3).tolist()
         [0.625, 0.375, 0.0]
     """
-    size, names = limits.count_or_names("categories", categories, limits.MOST_CATEGORIES + 1)
+    size, names = limits.count_or_names("categories", categories, limits.MOST_CATEGORIES)
     if names is not None and names[-1] != OTHER:
         size, names = limits.count_or_names("categories", (*names, OTHER), size + 1)
-    limits.whole_number("the number of categories", size - bool(names), 0, limits.MOST_CATEGORIES)
     bits = limits.whole_number("bits", bits, 1, limits.MOST_BITS)
     events = None if events is None else limits.whole_number("events", events, 1, MOST_EVENTS)
     _check_options(protocol, weight, model, events)
