@@ -72,6 +72,10 @@ def test_bad_messages_are_set_aside_by_reason():
     assert (tally.devices, tally.set_aside) == (1, {"outside the code": 2, "wrong length": 2})
 
 
+def test_payloads_all_of_one_wrong_length_are_set_aside_too():
+    assert SPEC.tally(fb.Messages([1, 2], [b"\1\1"] * 2)).set_aside == {"wrong length": 2}
+
+
 def test_bad_messages_alone_get_an_error():
     for payload, cause in ((b"\1\1", "2 bytes long"), (b"\7", "outside")):
         with pytest.raises(fb.InputError, match=cause):

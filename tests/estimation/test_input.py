@@ -24,6 +24,7 @@ STORED_ZERO = sparse.csr_array(([1, 5, 2, 0, 7, 1], [0, 2, 3, 1, 1, 2], [0, 3, 4
         COUNTS.astype(np.float16),
         np.asfortranarray(COUNTS.astype(np.float32)),
         sparse.coo_matrix(COUNTS),
+        sparse.dok_array(COUNTS),
         UNSORTED,
         STORED_ZERO,
         pl.DataFrame(COLUMNS),
@@ -38,9 +39,34 @@ def test_every_form_of_batch(data):
     assert messages.payloads.tobytes() == SPEC.encode(10, COUNTS[0]) + SPEC.encode(12, COUNTS[2])
 
 
+def test_a_column_of_ids_is_never_counted_as_events():
+    ids = np.arange(1000, 1010)
+    expected = SPEC.encode_batch(ids, {"a": ids % 3 + 1}).payloads
+    assert np.array_equal(
+        SPEC.encode_batch(ids, {"meter": ids, "a": ids % 3 + 1}).payloads, expected
+    )
+    for table in ({"meter": [1, 2], "a": [3, 1]}, {"user": [5, 0], "a": [3, 1]}):
+        with pytest.raises(fb.InputError, match="ids or an unlisted category"):
+            SPEC.encode_batch([1, 2], table)
+
+
+def test_a_narrow_table_of_many_categories_stays_small():
+    spec = fb.histogram([f"c{i}" for i in range(10**5)], bits=17)
+    assert len(spec.encode_batch(range(10**5), {"c1": np.ones(10**5, int)})) == 10**5
+
+
 def test_every_form_of_one_device():
     named = {"c": 5, "new": 1, "newer": 1.0, "a": np.int8(1), "b": 0}
-    for data in (named, pd.Series(named), sparse.csr_array(COUNTS[:1]), (1, 0, 5, 2)):
+    record = pl.DataFrame(COLUMNS)[0]
+    for data in (
+        named,
+        record,
+        record.row(0, named=True),
+        pd.Series(COUNTS[0]),
+        pd.Series(named),
+        sparse.csr_array(COUNTS[:1]),
+        (1, 0, 5, 2),
+    ):
         assert SPEC.encode(np.int64(10), data) == SPEC.encode("10", COUNTS[0])
     assert SPEC.encode(1, [0, 7, 1]) == SPEC.encode(1, COUNTS[2])
     assert SPEC.encode(1, {}) is SPEC.encode(1, COUNTS[1]) is None
@@ -70,7 +96,7 @@ def test_bad_counts(row, cause):
     [
         (COUNTS[0], "a row a device"),
         (COUNTS[:2], "3 devices but 2"),
-        ({"x": [1, 2, 3]}, "no column"),
+        ({"x": [4, 0, 3]}, "no column"),
     ],
 )
 def test_bad_batches(data, cause):
@@ -92,7 +118,7 @@ def test_bad_batches(data, cause):
         ({"protocol": "best"}, "'window'"),
         ({"pilot": np.zeros((3, 100))}, "no events"),
         ({"pilot": np.ones((3, 5))}, "the pilot: expected 100"),
-        ({"bits": 2, "weight": "event"}, "4 bits"),
+        ({"bits": 2, "weight": "event"}, "5 bits"),
         ({"model": "iid"}, "events"),
         ({"seed": -1}, "seed"),
     ],

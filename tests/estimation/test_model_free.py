@@ -167,6 +167,22 @@ def test_two_rounds_need_no_raw_data():
     assert consistent(second, SHARES)
 
 
+@pytest.mark.parametrize("bits", [5, 8, 16])
+def test_event_weights_are_not_clipped_at_small_budgets(bits):
+    counts = np.kron(np.diag([10**7, 10**8]), np.ones((2000, 1), int))
+    estimate = tally_of(fb.histogram(2, bits=bits, weight="event", seed=1), counts).estimate()
+    assert consistent(estimate, np.array([1, 10]) / 11)
+    assert estimate.shares[1] > 0.8
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_pilot_that_cannot_show_devices_alike_is_not_taken_to(seed):
+    counts = np.random.default_rng(seed).multinomial(1, SHARES, 1000)
+    first = tally_of(fb.histogram(SIZE, bits=4, seed=seed), counts).estimate()
+    for pilot in (first, counts[:1]):
+        assert fb.histogram(SIZE, bits=4, pilot=pilot).protocol == "window"
+
+
 def test_expected_error_is_the_error():
     spec, rng = fb.histogram(SIZE, bits=16, seed=1), np.random.default_rng(9)
     estimates = [

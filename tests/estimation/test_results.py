@@ -39,6 +39,20 @@ def test_unchanged_histograms_rarely_alarm(devices, bits):
     assert alarms <= stats.binom.isf(FAILURE_RATE, trials, 0.05)
 
 
+def test_a_few_stuck_devices_do_not_make_a_small_round_look_changed():
+    rng, trials, spec = np.random.default_rng(2), 150, fb.histogram(10, bits=88, seed=1)
+
+    def fleet(devices, first):
+        counts = rng.multinomial(1000, [0.111] * 9 + [0.001], devices)
+        counts[rng.random(devices) < 0.01] = [0] * 9 + [1000]
+        return tally_of(spec, counts, first)
+
+    large, small = fleet(5000, 10**6), [fleet(100, 100 * i) for i in range(trials)]
+    cutoff = stats.binom.isf(FAILURE_RATE, trials, 0.05)
+    assert sum(tally.test(large).verdict == "shift" for tally in small) <= cutoff
+    assert sum(tally.estimate().high[9] < 0.011 for tally in small) <= cutoff
+
+
 def test_a_change_names_its_categories_and_heeds_the_tolerance():
     rng, spec = np.random.default_rng(1), fb.histogram(["a", "b", "c"], bits=16, seed=1)
     before = tally_of(spec, rng.multinomial(40, [0.5, 0.3, 0.2], 3000))

@@ -28,7 +28,7 @@ def atomically(path: PathLike) -> Iterator[Path]:
     if target.is_dir() or not target.parent.is_dir():
         cause = "it is a folder" if target.is_dir() else "its folder does not exist"
         raise InputError(f"cannot write {path}: {cause}")
-    draft = target.with_name(f".{secrets.token_hex(4)}.{target.name}")
+    draft = target.with_name(f".{secrets.token_hex(4)}.{target.name[-50:]}")
     try:
         yield draft
         with draft.open("rb+") as file:
@@ -64,8 +64,11 @@ def write(path: PathLike, document: Document) -> None:
     text = "{\n " + ",\n ".join(lines) + "\n}\n"
     if len(text) > LARGEST_FILE:
         raise InputError(f"{path} would be over the limit of {LARGEST_FILE >> 20} MiB")
-    with atomically(path) as draft:
-        draft.write_text(text, "ascii")
+    try:
+        with atomically(path) as draft:
+            draft.write_text(text, "ascii")
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from None
 
 
 def read(what: str, path: PathLike) -> Document:

@@ -10,13 +10,41 @@ from fewbits.core.errors import InputError
 
 def columns_of(data: Any) -> dict[str, Any] | None:
     """A table's or a dict's columns by name, or None if `data` has no names."""
+    if hasattr(data, "tocsr"):  # one kind of sparse array is a dict
+        return None
     names = data if isinstance(data, dict) else getattr(data, "column_names", None)
     names = getattr(data, "columns", None) if names is None else names
     if names is None:
         return None
     if len(columns := {str(name): data[name] for name in names}) < len(names):
         raise InputError("the table has two columns of one name")
+    shapes = {np.shape(column) for column in columns.values()} if isinstance(data, dict) else set()
+    if len(shapes) > 1 or any(len(shape) != 1 for shape in shapes):
+        raise InputError("the data's columns must be flat, and of one length")
     return columns
+
+
+def one_row(data: Any) -> Any:
+    """One device's data as a list or, where it has names, a dict."""
+    if isinstance(data, list | tuple):
+        return data
+    if hasattr(data, "columns"):
+        data = {
+            name: _only(np.asarray(values)) for name, values in (columns_of(data) or {}).items()
+        }
+    unnamed = hasattr(data, "tocsr") or type(getattr(data, "index", None)).__name__ == "RangeIndex"
+    if hasattr(data, "keys") and not unnamed:
+        return {key: data[key] for key in data.keys()}  # noqa: SIM118 (a pandas series)
+    vector = np.asarray(data.toarray() if hasattr(data, "toarray") else data)
+    if vector.ndim == 0 or vector.size != vector.shape[-1]:
+        raise InputError(f"one device's data is a vector, not of shape {vector.shape}")
+    return vector.ravel().tolist()
+
+
+def _only(values: Array) -> Any:
+    if len(values) != 1:
+        raise InputError(f"one device's data is one row, not {len(values):,}: use encode_batch")
+    return values[0]
 
 
 def numbers(name: str, column: Any) -> Array:

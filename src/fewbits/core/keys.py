@@ -14,7 +14,9 @@ from fewbits.device.ids import NUMBER_DIGITS, device_key
 
 def as_ids(devices: Any) -> Any:
     """A flat NumPy array, or a polars series of text, which is read without making strings."""
-    if _is_polars(devices) and not devices.dtype.is_numeric():
+    if _is_polars(devices) and str(getattr(devices, "dtype", "")).startswith(
+        ("String", "Cat", "Enum")
+    ):
         return devices.cast(str)
     if isinstance(devices, range):
         return np.arange(devices.start, devices.stop, devices.step)

@@ -26,6 +26,12 @@ def probability(name: str, value: object) -> float:
     return float(value)
 
 
+def non_negative(name: str, value: object) -> float:
+    if not isinstance(value, Real) or not 0 <= float(value) < float("inf"):
+        raise InputError(f"{name} must be a number, zero or more, not {value!r}")
+    return float(value)
+
+
 def one_of(name: str, value: object, choices: Iterable[str | None]) -> None:
     if value not in (choices := list(choices)):
         raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
@@ -36,6 +42,7 @@ def count_or_names(what: str, given: object, most: int) -> tuple[int, tuple[str,
     if isinstance(given, str | bytes) or not isinstance(given, Iterable):
         return whole_number(f"the number of {what}", given, 1, most), None
     names = tuple(map(str, given))
+    names = tuple(sorted(names)) if isinstance(given, set | frozenset) else names
     whole_number(f"the number of {what}", len(names), 1, most)
     if len(longest := max(names, key=len)) > LONGEST_LABEL:
         raise InputError(f"the name {longest[:40]!r}… is over {LONGEST_LABEL:,} characters long")

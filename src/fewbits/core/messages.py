@@ -1,6 +1,7 @@
 """A batch of messages, as sent or as received."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -40,6 +41,7 @@ class Messages:
     ) -> None:
         self.devices = as_ids(devices)
         self.payloads = _as_payloads(payloads)
+        self._one_by_one = self.payloads is not payloads
         self.times = None if times is None else _as_times(times)
         self.spec = spec
         self.set_aside = {reason: int(n) for reason, n in (set_aside or {}).items() if n}
@@ -60,7 +62,7 @@ class Messages:
 
     def of_length(self, length: int) -> tuple[Array, Array | None]:
         """The payloads of `length` bytes as rows and, if there are others, a mask of these."""
-        if self.payloads.ndim == 1:
+        if self.payloads.ndim == 1 or (self._one_by_one and self.payloads.shape[1] != length):
             right = np.fromiter(map(len, self.payloads), np.int64, len(self)) == length
             joined = bytearray().join(self.payloads[right])
             return np.frombuffer(joined, np.uint8).reshape(-1, length), right
@@ -75,11 +77,17 @@ def _as_payloads(payloads: Any) -> Array:
     """Rows of bytes or, where their lengths differ, an object array of `bytes`."""
     if isinstance(payloads, np.ndarray) and payloads.ndim == 2 and payloads.dtype == np.uint8:
         return payloads
+    payloads = list(payloads) if isinstance(payloads, Iterator) else payloads
     try:
         lengths, joined = set(map(len, payloads)), bytearray().join(payloads)
     except TypeError:
         lengths, joined = set(), None
-    if joined is None or (isinstance(payloads, np.ndarray) and payloads.dtype != object):
+    whole = joined is not None and len(joined) == sum(map(len, payloads))  # each item is one byte
+    if (
+        joined is None
+        or not whole
+        or (isinstance(payloads, np.ndarray) and payloads.dtype != object)
+    ):
         raise InputError("payloads must be a 2-D uint8 array, or a sequence of bytes with no None")
     if len(lengths) == 1:
         return np.frombuffer(joined, np.uint8).reshape(len(payloads), lengths.pop())
@@ -88,9 +96,14 @@ def _as_payloads(payloads: Any) -> Array:
 
 def _as_times(times: Any) -> Array:
     values = np.asarray(times)
-    if values.dtype.kind == "M":
-        return (values - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+    if values.dtype.kind in "Mm":
+        epoch = np.zeros((), values.dtype)
+        values = (values - epoch) / np.timedelta64(1, "s")
     try:
-        return values.astype(np.float64)
+        if values.dtype == object and values.ndim == 1:
+            values = np.array([v.timestamp() if isinstance(v, datetime) else v for v in values])
+        if values.ndim == 1:
+            return values.astype(np.float64)
     except (TypeError, ValueError):
-        raise InputError("times must be numbers or datetime64") from None
+        pass
+    raise InputError("times must be a flat sequence of numbers, datetimes or datetime64")

@@ -8,14 +8,14 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 
-from fewbits.core import documents
+from fewbits.core import documents, frames
 from fewbits.core.arrays import Array
 from fewbits.core.errors import InputError
 from fewbits.core.keys import as_ids, device_keys, single_id, take
 from fewbits.core.limits import whole_number
 from fewbits.core.messages import ABSTAINED, Messages
 from fewbits.core.protocol import Protocol
-from fewbits.core.tally import Tally, in_code, tally_part
+from fewbits.core.tally import Tally, screened, tally_part
 
 Scheme = TypeVar("Scheme", bound=Protocol)
 
@@ -77,13 +77,7 @@ class Spec(ABC, Generic[Scheme]):
 
         `data` is a vector of counts or readings, or a mapping from their names.
         """
-        if hasattr(data, "keys"):
-            data = {key: data[key] for key in data.keys()}  # noqa: SIM118 (a pandas series)
-        elif not isinstance(data, list | tuple):
-            vector = np.asarray(data.toarray() if hasattr(data, "toarray") else data)
-            if vector.ndim == 0 or vector.size != vector.shape[-1]:
-                raise InputError(f"one device's data is a vector, not of shape {vector.shape}")
-            data = vector.ravel().tolist()
+        data = frames.one_row(data)
         function, *arguments = self.entry
         try:
             return function(*arguments, single_id(device), data)
@@ -113,13 +107,13 @@ class Spec(ABC, Generic[Scheme]):
 
     def check(self, device: int | str, payload: bytes) -> None:
         """Raise `InputError` if this device could not have sent this payload."""
-        rows, _ = Messages([device], [payload]).of_length(self.length)
-        if not self.valid([device], rows)[0]:
+        if not self.valid([device], Messages([device], [payload]).payloads)[0]:
             raise InputError(f"the payload {payload.hex()} is outside this spec's code")
 
     def valid(self, devices: Any, payloads: Array) -> Array:
         """Which rows of a uint8 array, `length` bytes wide, their devices could have sent."""
-        return in_code(self.scheme, device_keys(devices), payloads)[1]
+        messages = Messages(devices, np.asarray(payloads))
+        return screened(self.scheme, device_keys(devices), messages.of_length(self.length)[0])[1]
 
     def save(self, path: documents.PathLike) -> None:
         documents.write(path, self.document)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from fewbits.core.arrays import Array, plain
 from fewbits.core.compiled import in_parallel
 from fewbits.core.errors import InputError
 from fewbits.core.keys import device_keys, device_tags
-from fewbits.core.limits import MOST_DEVICES, probability
+from fewbits.core.limits import MOST_DEVICES, non_negative, probability
 from fewbits.core.messages import CONFLICT, OUTSIDE_CODE, WRONG_LENGTH, Messages
 from fewbits.core.protocol import Protocol, Sums
 
@@ -62,9 +61,8 @@ class Tally:
         """
         if reference is not None:
             self._require_same_spec(reference, "compare")
-        if not isinstance(tolerance, Real) or not 0 <= tolerance < np.inf:
-            raise InputError(f"tolerance must be a number, zero or more, not {tolerance!r}")
-        return self.spec.test(self, reference, probability("alpha", alpha), float(tolerance))
+        alpha, tolerance = probability("alpha", alpha), non_negative("tolerance", tolerance)
+        return self.spec.test(self, reference, alpha, tolerance)
 
     def __add__(self, other: Tally) -> Tally:
         self._require_same_spec(other, "merge")
@@ -146,7 +144,7 @@ class Tally:
         return f"<Tally of {self.devices:,} devices, {self.skipped:,} skipped, for {self.spec!r}>"
 
 
-def in_code(scheme: Protocol, keys: Array, payloads: Array) -> tuple[Array, Array]:
+def screened(scheme: Protocol, keys: Array, payloads: Array) -> tuple[Array, Array]:
     """The devices' tags, and which of them could have sent their payloads."""
     tags, payloads = device_tags(scheme.seed, keys), plain(payloads, np.uint8)
     if scheme.bits % 8 == 0 or (within := payloads[:, 0] < 1 << scheme.bits % 8).all():
@@ -176,14 +174,14 @@ def tally_keys(spec: Spec[Any], keys: Array, payloads: Array, times: Array | Non
     wanted = np.ones(len(keys), np.bool_)
     repeated = conflicts = 0
     if len(rows := repeats.suspects(keys)):
-        tags, valid = in_code(spec.scheme, keys[rows], payloads[rows])
+        tags, valid = screened(spec.scheme, keys[rows], payloads[rows])
         rows = rows[valid]  # a damaged copy must not unseat a good message
         when = None if times is None else times[rows]
         dropped, conflicts = repeats.settle(rows, tags[valid], payloads[rows], when)
         wanted[dropped], repeated = False, len(dropped) - conflicts
 
     def job(rows: slice) -> Tally:
-        tags, valid = in_code(spec.scheme, keys[rows], counted := payloads[rows])
+        tags, valid = screened(spec.scheme, keys[rows], counted := payloads[rows])
         outside = {OUTSIDE_CODE: len(valid) - int(np.count_nonzero(valid))}
         if not (valid := valid & wanted[rows]).all():
             tags, counted = tags[valid], counted.compress(valid, axis=0)

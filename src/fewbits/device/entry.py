@@ -56,6 +56,8 @@ def encode_counts(program: Any, fewest: int, device: Any, data: Any) -> bytes | 
     if isinstance(data, dict):
         held: dict[int, int] = {}
         for name in data:
+            if name == "device" and (names is None or names.get(name, -1) < 0):
+                continue  # a record's id, not an unknown category
             position = category_position(name, size, names)
             held[position] = held.get(position, 0) + whole_count(data[name])
         index, data = array("i", sorted(position for position in held if held[position])), held

@@ -7,7 +7,6 @@ import numpy as np
 
 from fewbits.core.arrays import Array
 from fewbits.core.errors import InputError
-from fewbits.core.limits import probability
 from fewbits.core.results import INSUFFICIENT, NO_SHIFT, ROWS_SHOWN, SHIFT, Result, device_fact
 from fewbits.estimation import intervals
 from fewbits.estimation.protocol import Fit
@@ -52,7 +51,7 @@ class Change(Result):
 
         if now.categories != reference.categories or now.weight != reference.weight:
             raise InputError("to be compared, histograms need the same categories and weight")
-        size, z = len(now.shares), intervals.two_sided(1 - probability("alpha", alpha))
+        size, z = len(now.shares), intervals.two_sided(alpha)
         if not all(e.sufficient and e.devices >= FEWEST_DEVICES for e in (now, reference)):
             ones, rest = np.ones(size), (alpha, tolerance, now, reference)
             return cls(INSUFFICIENT, 1.0, 0.0, 0 * ones, -ones, ones, ones, *rest)

@@ -13,6 +13,7 @@ from fewbits.device.entry import MOST_EVENTS
 
 BLOCK_ENTRIES = 1 << 16
 ID_COLUMNS = ("device", "device_id", "id", "user")
+SURELY_IDS = 8  # rows, in all of which a column equals the ids
 
 
 class Block(NamedTuple):
@@ -25,11 +26,13 @@ class Block(NamedTuple):
     totals: Array
 
 
-def count_matrix(data: Any, size: int, names: Sequence[str] | None, rows: int | None = None) -> Any:
+def count_matrix(
+    data: Any, size: int, names: Sequence[str] | None, keys: Array | None = None
+) -> Any:
     """A dense or CSR matrix in category order. With names, it may lack the last column."""
     if (columns := frames.columns_of(data)) is not None:
-        data = _by_name(columns, size, names)
-    data = frames.matrix(data, rows)
+        data = _by_name(columns, size, names, keys)
+    data = frames.matrix(data, None if keys is None else len(keys))
     if data.shape[1] != size and not (names and data.shape[1] == size - 1):
         raise InputError(f"expected {size:,} counts a device, got {data.shape[1]:,}")
     if isinstance(data, np.ndarray):
@@ -63,24 +66,45 @@ def checked_blocks(data: Any, rows: slice) -> Iterator[Block]:
         yield Block(part, starts, index, count, totals)
 
 
-def _by_name(columns: dict[str, Any], size: int, names: Sequence[str] | None) -> Array:
-    """Unknown columns go to the last category. An id column among them is not counts."""
+def _by_name(
+    columns: dict[str, Any], size: int, names: Sequence[str] | None, keys: Array | None
+) -> Any:
+    """Unknown columns go to the last category, unless they hold ids."""
+    from scipy.sparse import csr_array
+
     position = {name: i for i, name in enumerate(names or map(str, range(size)))}
-    counts = np.zeros((len(next(iter(columns.values()), ())), size), np.int64)
+    columns = {n: c for n, c in columns.items() if n in position or not _holds_ids(n, c, keys)}
     if names is None and len(columns) == size and not columns.keys() & position.keys():
         position = {name: i for i, name in enumerate(columns)}
     if not columns.keys() & position.keys():
         raise InputError(f"no column is named after a category, such as {next(iter(position))!r}")
+    entries = []
     for name, column in columns.items():
-        if name not in position and name.lower() in ID_COLUMNS:
-            continue
         if name not in position and names is None:
             raise InputError(f"the categories are 0 to {size - 1}, but a column is {name!r}")
         values = _whole(frames.numbers(f"the column {name!r}", column))
         if (values < 0).any():
             _refuse(row := int(values.argmin()), values[row : row + 1])
-        counts[:, position.get(name, size - 1)] += values
-    return counts
+        held = np.flatnonzero(values)
+        entries.append((values[held], held, np.full(len(held), position.get(name, size - 1))))
+    count, device, category = map(np.concatenate, zip(*entries, strict=True))
+    return csr_array((count, (device, category)), (len(values), size))
+
+
+def _holds_ids(name: str, column: Any, keys: Array | None) -> bool:
+    """Whether a column that is no listed category is the ids. Refuses one that could be either."""
+    named = name.lower() in ID_COLUMNS
+    if keys is None or name == "device":
+        return named
+    values = np.asarray(column)
+    if values.dtype.kind not in "iuf":
+        return named
+    same = np.array_equal(values, keys)
+    if named != same and len(keys) > 1 and (named or len(keys) < SURELY_IDS):
+        raise InputError(
+            f"the column {name!r} could be ids or an unlisted category: drop it, or list it"
+        )
+    return same and (named or len(keys) > 1)
 
 
 def _whole(values: Array) -> Array:

@@ -64,6 +64,8 @@ def histogram(
         fleet, record = pilots.from_estimate(pilot, names or tuple(map(str, range(size))), events)
     elif pilot is not None:
         fleet, record = pilots.from_counts(pilot, size, names, weight)
+        if protocol == "auto" and fleet.guessed:
+            fleet = record = None
     if weight == "event":
         counted = fleet is not None and not isinstance(pilot, Estimate)
         levels = ladders.event_levels(

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fewbits.core.arrays import Array
-from fewbits.core.limits import whole_number
+from fewbits.core.errors import InputError
+from fewbits.core.limits import non_negative, probability, whole_number
 from fewbits.core.results import INSUFFICIENT, ROWS_SHOWN, Result, device_fact
 from fewbits.core.tally import Tally
 from fewbits.estimation import intervals
@@ -50,7 +51,7 @@ class Estimate(Result):
             blank = Fit(even, np.ones(size), 1.0)
             return cls(even, even, 0 * even, np.ones(size), confidence_level, False, tally, blank)
         shares = intervals.on_simplex(fit)
-        low, high = intervals.limits(fit, intervals.two_sided(confidence_level))
+        low, high = intervals.limits(fit, intervals.two_sided(1 - confidence_level))
         low, high = np.minimum(low, shares), np.maximum(high, shares)
         return cls(shares, fit.unbiased, low, high, confidence_level, True, tally, fit)
 
@@ -105,6 +106,9 @@ class Estimate(Result):
         self, reference: "Estimate", *, alpha: float = 0.05, tolerance: float = 0.0
     ) -> Change:
         """The change from another round or group. Their specs need only the same categories."""
+        if not isinstance(reference, Estimate):
+            raise InputError(f"compare takes an estimate, not {type(reference).__name__}")
+        alpha, tolerance = probability("alpha", alpha), non_negative("tolerance", tolerance)
         return Change.between(self, reference, alpha, tolerance)
 
     def title(self) -> str:
@@ -136,7 +140,7 @@ class Estimate(Result):
                 "share": percent(self.shares[i]),
                 interval: f"{percent(self.low[i])} to {percent(self.high[i])}",
             }
-            for i in self._largest(rows * self.sufficient)
+            for i in self._largest(rows)
         ]
 
     def columns(self) -> dict[str, Any]:
@@ -173,7 +177,7 @@ class Estimate(Result):
         }
 
     def _largest(self, count: int) -> Array:
-        return np.argsort(-self.shares, kind="stable")[:count]
+        return np.argsort(-self.shares, kind="stable")[: count * self.sufficient]
 
 
 def percent(share: float) -> str:

@@ -24,6 +24,7 @@ class Fleet:
         shares: The histogram expected of the whole fleet. No share is zero.
         starts: Where each device's entries start, and where the last one's end.
         entries: How many entries `shares` rests on.
+        guessed: Whether nothing is known of how devices differ, so that `auto` must not rely on it.
     """
 
     shares: Array
@@ -31,6 +32,7 @@ class Fleet:
     category: Array
     count: Array
     entries: float = np.inf
+    guessed: bool = False
 
     @classmethod
     def iid(cls, shares: Array, events: int, devices: int = 0, rng: Any = 0) -> "Fleet":

@@ -25,27 +25,38 @@ def on_simplex(fit: Fit) -> Array:
 def limits(fit: Fit, z: Array | float) -> tuple[Array, Array]:
     """The ends of each share's interval, at `z` standard deviations' worth of confidence.
 
-    Unless the error is symmetric, this is the gamma interval for weighted counts of Fay and Feuer
-    (Statistics in Medicine, 1997), mirrored for a share above one half.
+    Moments know only the kinds of device that reported. A kind so rare that none of it did, such
+    as devices stuck on one event, could still take a few devices' weight from every share and give
+    it to any one. The interval allows for that too.
     """
     # Student's quantile with the same tail, by Wallace's close upper bound.
-    z = np.sqrt(fit.freedom * np.expm1(np.minimum(np.square(z) / (fit.freedom - 0.5), 100)))
+    t = np.sqrt(fit.freedom * np.expm1(np.minimum(np.square(z) / (fit.freedom - 0.5), 100)))
+    centre = np.clip(fit.unbiased, 0, 1)
     if fit.signed:
-        reach = z * np.sqrt(fit.variance + np.square(fit.step)) + fit.step
-        centre = np.clip(fit.unbiased, 0, 1)
-        return np.clip(fit.unbiased - reach, 0, centre), np.clip(centre + reach, 0, 1)
+        down = up = t * np.sqrt(fit.variance + np.square(fit.step)) + fit.step
+    else:
+        down, up = _skewed_reach(fit, t)
+    # 0.5 z² + ln(2 + z√2π) is close to minus the logarithm of the normal tail.
+    unseen = -np.expm1(-fit.stray * (np.square(z) / 2 + np.log(2 + 2.5066 * z)))
+    low = np.clip(fit.unbiased - np.hypot(down, unseen * centre), 0, centre)
+    # `up` already reaches as far as unseen devices of the usual `step` would.
+    beyond = unseen * np.maximum(1 - centre - fit.step / (fit.stray or 1), 0)
+    return low, np.minimum(centre + np.hypot(up, beyond), 1)
+
+
+def _skewed_reach(fit: Fit, t: Array | float) -> tuple[Array, Array]:
+    """Fay and Feuer's gamma interval (Statistics in Medicine, 1997), mirrored above one half."""
     mirrored = (fit.unbiased > 0.5) & (np.asarray(fit.step) < 0.25)
     mean = np.maximum(np.where(mirrored, 1 - fit.unbiased, fit.unbiased), 0)
-    low = _gamma_quantile(mean, fit.variance, -z)
-    high = _gamma_quantile(mean + fit.step, fit.variance + np.square(fit.step), z)
+    down = mean - _gamma_quantile(mean, fit.variance, -t)
+    up = _gamma_quantile(mean + fit.step, fit.variance + np.square(fit.step), t) - mean
     # A mean near zero with real noise has a shape so small that its quantiles collapse.
-    high = np.maximum(high, mean + fit.step + z * np.sqrt(fit.variance))
-    low, high = np.where(mirrored, 1 - high, low), np.where(mirrored, 1 - low, high)
-    return np.clip(low, 0, 1), np.clip(high, 0, 1)
+    up = np.maximum(up, fit.step + t * np.sqrt(fit.variance))
+    return np.where(mirrored, up, down), np.where(mirrored, down, up)
 
 
-def two_sided(confidence_level: float) -> float:
-    return -NormalDist().inv_cdf((1 - confidence_level) / 2)
+def two_sided(alpha: float) -> float:
+    return -NormalDist().inv_cdf(alpha / 2)
 
 
 def _gamma_quantile(mean: Array, variance: Array, z: Array | float) -> Array:

@@ -51,12 +51,18 @@ def norm_levels(
 
 
 def event_levels(bits: int, typical: float | None) -> Array:
-    """Levels from 1 to 2^40 for a budget of `bits`, closest together near a typical count."""
-    if bits < 4:
-        raise InputError(f'weight="event" needs 4 bits or more, to send a count too, not {bits}')
-    count, centre = 2 ** min(10, max(bits.bit_length(), bits // 12)), np.log2(typical or 128)
-    ends = np.arcsinh((np.array([0, np.log2(MOST_EVENTS)]) - centre) / 2)
-    levels = np.round(2 ** (centre + 2 * np.sinh(np.linspace(ends[0], ends[1], count))))
-    levels[-1] = MOST_EVENTS
+    """Levels from 1 to 2^40 for a budget of `bits`, closest together near a typical count.
+
+    No level is over 16 times the last. Across a wider gap a device would so seldom round up that,
+    in any real fleet, its count would in effect be clipped.
+    """
+    if bits < 5:
+        raise InputError(f'weight="event" needs 5 bits or more, to send a count too, not {bits}')
+    count = 2 ** min(10, max(4, bits.bit_length(), bits // 12))
+    octaves = np.linspace(0, np.log2(MOST_EVENTS), 1000)
+    near = np.arcsinh((octaves - np.log2(typical or 128)) / 2)
     rank = np.arange(count)
+    places = octaves / 4 + (count - 1 - octaves[-1] / 4) * (near - near[0]) / np.ptp(near)
+    levels = np.round(2 ** np.interp(rank, places, octaves))
+    levels[-1] = MOST_EVENTS
     return (np.maximum.accumulate(levels - rank) + rank).astype(np.int64)

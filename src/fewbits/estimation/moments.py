@@ -1,8 +1,8 @@
 """Fixed-point moments of decoded histograms: the tally that model-free protocols share.
 
 A message decodes to a vector whose expected value is its device's histogram. A table holds, for
-each category, Σwv, Σw²v² and Σw²v, where v is the entry over the table's scale. The weight w is 1
-unless events are weighted, and then the last column is left out.
+each category, Σwv, Σw²v² and Σw²v, where v is the entry over the table's scale. Unless events are
+weighted, the weight w is 1 and the last column is left out.
 """
 
 import math
@@ -46,4 +46,4 @@ def ratio_fit(
     if seen.any():
         own = seen_squares / np.where(seen > 0, seen, np.inf)
         step = np.maximum(own / weight, max(step, seen_squares.sum() / seen.sum() / weight))
-    return Fit(mean, variance, step, signed, max(1.0, devices - 1))
+    return Fit(mean, variance, step, signed, max(1.0, devices - 1), 1 / devices)

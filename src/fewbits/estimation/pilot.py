@@ -1,6 +1,7 @@
 """Turn what a user gives as a pilot, counts or an earlier estimate, into typical devices."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,15 +13,19 @@ from fewbits.estimation.estimate import Estimate
 from fewbits.estimation.fleet import Fleet
 from fewbits.estimation.protocol import PilotRecord
 
-MOST_DEVICES = 1000  # kept for designing and scoring; the shares use all
-MOST_ENTRIES = 30_000
+KEPT_DEVICES = 1000  # kept for designing and scoring; the shares use all
+KEPT_ENTRIES = 30_000
 UNSEEN = 1e-4  # spread over all categories, so that none is impossible
-MOST_EVENTS = 2**20
+LARGEST_SIZE = 2**20
+MANY_EVENTS = 1009  # a prime, so that no sample of a simulated device is exact by accident
+SIMULATION_ERROR = 0.04  # of a predicted scatter
 
 
 def from_counts(
     counts: Any, size: int, names: Sequence[str] | None, weight: str
 ) -> tuple[Fleet, PilotRecord]:
+    if isinstance(counts, dict) and all(map(np.isscalar, counts.values())):
+        counts = counts if hasattr(counts, "tocsr") else {name: [counts[name]] for name in counts}
     try:
         matrix = count_matrix(counts, size, names)
         parts = list(checked_blocks(matrix, slice(0, matrix.shape[0])))
@@ -39,11 +44,14 @@ def from_counts(
     # A small pilot cannot vouch for what it did not see.
     errors = np.sqrt(np.maximum(squares - shares**2, 0) * (weights @ weights))
     errors = np.hypot(errors, weights @ weights * squares.sum())
-    kept = max(16, min(MOST_DEVICES, MOST_ENTRIES * whole.devices // len(category)))
+    kept = max(16, min(KEPT_DEVICES, KEPT_ENTRIES * whole.devices // len(category)))
     rows = np.arange(whole.devices)
     if weight == "event" or kept < whole.devices:
         rows = np.random.default_rng(0).choice(rows, kept, replace=weight == "event", p=weights)
     fleet = gathered(_never_zero(shares), [whole], rows, len(category))
+    if whole.devices == 1:  # one row says nothing of how devices differ: allow for any way
+        sizes = np.geomspace(1, whole.events[0], 3).astype(int)
+        fleet = replace(_likeness(fleet.shares, sizes, None), entries=len(category), guessed=True)
     return fleet, PilotRecord(shares=shares, errors=errors)
 
 
@@ -57,25 +65,35 @@ def from_estimate(
         raise InputError("the pilot is an estimate of other categories, or in another order")
     scheme, shares = estimate.tally.spec.scheme, _never_zero(estimate.shares)
     variance = estimate.fit.variance
-    # A device that draws n events from the shares stands for one that is as far from them.
-    most = min(events or MOST_EVENTS, MOST_EVENTS)
-    sizes = np.unique(np.geomspace(1, most, 14).round().astype(int))
-    if scheme.model == "iid":
-        low = high = scheme.fewest_events
-    else:
-        spread = 1 - shares @ shares
-        scatter = [spread / n + scheme.noise(_likeness(shares, [n], events)).sum() for n in sizes]
-        ratios = np.array(scatter) / max(variance.sum() * estimate.devices, 1e-300)
-        low = sizes[np.r_[ratios[:-1] <= 1.04, True].argmax()]
-        high = max(low, min(sizes[np.flatnonzero(np.r_[True, ratios[1:] >= 0.96])[-1]], 100 * low))
+    low = high = scheme.fewest_events
+    if scheme.model is None:
+        low, high = _likely_sizes(estimate, shares, events)
     # Real devices also differ from the estimate by its own error.
     error = variance.sum() / max(1 - shares @ shares, 1e-9)
     between = np.geomspace(low if low == events else low / 2, high if events else 2 * high, 4)
     fleet = _likeness(shares, np.ceil(1 / (1 / between + error)).astype(int), events)
     entries = estimate.shares.sum() / max(variance.sum(), 1e-12)
-    fleet = Fleet(fleet.shares, fleet.starts, fleet.category, fleet.count, entries)
+    fleet = replace(fleet, entries=entries)
     errors = np.hypot(np.sqrt(variance), estimate.fit.step)
     return fleet, PilotRecord(shares=estimate.shares, errors=errors)
+
+
+def _likely_sizes(estimate: Estimate, shares: Array, events: int | None) -> tuple[int, int]:
+    """The least and the most n for which devices that draw n events scatter as the fleet did.
+
+    Such a device stands for a real one that is as far from the shares.
+    """
+    scheme, variance = estimate.tally.spec.scheme, estimate.fit.variance.sum()
+    sizes = np.unique(np.geomspace(1, min(events or LARGEST_SIZE, LARGEST_SIZE), 14).round())
+    noise = [scheme.noise(_likeness(shares, [n], events)).sum() for n in sizes.astype(int)]
+    scatter = (1 - shares @ shares) / sizes + noise
+    ratios = scatter / max(variance * estimate.devices, scatter.min(), 1e-300)
+    doubt = SIMULATION_ERROR + 3 * np.sqrt(variance)
+    low = int(sizes[np.argmax(ratios <= 1 + doubt)])
+    if low == 1:  # the messages cannot tell that devices are at all alike, so do not count on it
+        return 1, 1
+    high = int(sizes[np.flatnonzero(np.r_[True, ratios[1:] >= 1 - doubt])[-1]])
+    return low, int(np.clip(high, low, 100 * low))
 
 
 def _never_zero(shares: Array) -> Array:
@@ -87,9 +105,9 @@ def _likeness(shares: Array, sizes: Any, events: int | None) -> Fleet:
     fleets = []
     for size in sizes:
         drawn = Fleet.iid(shares, int(size))
-        count = drawn.count * max(1, (events or 1009) // size)
+        count = drawn.count * max(1, (events or MANY_EVENTS) // size)
         fleets.append(Fleet(shares, drawn.starts, drawn.category, count))
-    rows = np.arange(min(MOST_DEVICES // len(fleets), *(fleet.devices for fleet in fleets)))
+    rows = np.arange(min(KEPT_DEVICES // len(fleets), *(fleet.devices for fleet in fleets)))
     return gathered(shares, fleets, rows, np.inf)
 
 

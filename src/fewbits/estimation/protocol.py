@@ -21,6 +21,7 @@ class Fit(NamedTuple):
     step: Array | float
     signed: bool = False  # whether the error is symmetric even near zero
     freedom: float = 1e9  # of `variance`, where few devices make it uncertain
+    stray: float = 0.0  # the weight of one device, if the next could hold anything at all
 
 
 class PilotRecord(Stored):

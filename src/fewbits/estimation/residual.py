@@ -59,7 +59,9 @@ class Residual(ModelFree):
         norms = [_norms(fleet, centre, gains) for fleet in problem.scenarios]
         size_of_error = np.sum(1 / gains) ** 2 * ONE**-2.0  # turns variance in a norm into TV²
         found = []
-        for norm_bits in range(1, min(MOST_NORM_BITS, bits - 1) + 1):
+        # Where the fallback cannot name a category, each bit taken from it doubles its error.
+        spare = max(1, bits - max(1, (size - 1).bit_length()))
+        for norm_bits in range(1, min(MOST_NORM_BITS, spare) + 1):
             rest = replace(problem, bits=bits - norm_bits, pilot=None, model=None)
             fallback = (Sample if 2**rest.bits >= size else Window).design(rest)
             quantiser = _quantiser(_padded(size), rest.bits)

@@ -36,7 +36,7 @@ class HistogramSpec(Spec[HistogramProtocol]):
         return encode_counts, self.program, self.scheme.fewest_events
 
     def _encode_rows(self, keys: Array, data: Any, payloads: Array) -> Array:
-        counts = count_matrix(data, self.size, self.names, len(keys))
+        counts = count_matrix(data, self.size, self.names, keys)
         stages, fewest = self.scheme.batch_stages(), self.scheme.fewest_events
         sent = np.empty(len(keys), np.bool_)
 
