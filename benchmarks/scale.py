@@ -1,7 +1,7 @@
 """Time and memory of the file commands, each run as a user would run it: in its own process.
 
     python benchmarks/scale.py start
-    python benchmarks/scale.py speed [--rows 20000000]
+    python benchmarks/scale.py speed [--rows 10000000]
     python benchmarks/scale.py size [--rows 100000000]
 
 The files are made in a temporary folder (set TMPDIR), and `size` needs about 8 GB there.
@@ -131,7 +131,7 @@ def start(_):
 
 def speed(rows):
     for events, ordered in ((100, False), (100, True), (10_000, False), (1, True)):
-        apart(make_events, rows or 20_000_000, events, ordered)
+        apart(make_events, rows or 10_000_000, events, ordered)
         ours, polars = best(ENCODE, 2), best([sys.executable, "-c", COUNT], 2)
         print(f"{events:,} events a device, {'in order' if ordered else 'unsorted'}")
         print(f"  encode {ours}\n  polars {polars}")
