@@ -1,6 +1,7 @@
 """The examples in the README, the manual and the docstrings run, and links lead somewhere."""
 
 import doctest
+import pkgutil
 import re
 import shlex
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import fewbits as fb
+import fewbits.cli.commands
 from fewbits.cli import main
 
 ROOT = Path(__file__).parent.parent
@@ -41,3 +43,26 @@ def test_docstring_examples(name):
     runner = doctest.DocTestRunner()
     for example in doctest.DocTestFinder(recurse=False).find(getattr(fb, name)):
         assert runner.run(example).failed == 0
+
+
+def test_the_reference_names_every_command_and_public_name():
+    page = (ROOT / "docs" / "reference.md").read_text("utf-8")
+    commands = [module.name for module in pkgutil.iter_modules(fewbits.cli.commands.__path__)]
+    wanted = [f"`{name}" for name in commands] + [f"`fb.{name}" for name in fb.__all__]
+    assert [name for name in wanted if name not in page] == []
+
+
+def test_the_readme_s_commands_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows = (f"{i % 200},{'abc'[i * i % 7 % 3]}\n" for i in range(3000))
+    Path("events.csv").write_text("device,category\n" + "".join(rows))
+    lines = re.findall(r"^fewbits (.*)", PAGES[0].read_text("utf-8"), re.M)
+    assert len(lines) == 5
+    for line in lines:
+        with pytest.raises(SystemExit, match=r"^0$"):
+            main(shlex.split(line, comments=True))
+
+
+def test_ci_runs_the_readme_s_test_command():
+    [command] = re.findall(r"^python3 .*pytest.*", PAGES[0].read_text("utf-8"), re.M)
+    assert command in (ROOT / ".ci" / "run").read_text()

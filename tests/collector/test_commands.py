@@ -65,7 +65,7 @@ def test_monitor_takes_closed_rounds_in_order_and_needs_no_extra(client, run, mo
         monkeypatch.setitem(sys.modules, name, None)
     assert run("serve spec.json --db other.db") == (
         2,
-        "fewbits: serve needs fastapi, paho, uvicorn: pip install 'fewbits[collector]'\n",
+        "fewbits: serve needs fastapi, paho, uvicorn: install fewbits with the extra [collector]\n",
     )
     assert run("monitor --db fleet.db")[0] == 4
     for day in (1, 2):

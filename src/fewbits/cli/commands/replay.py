@@ -1,5 +1,5 @@
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import typer
 
@@ -9,6 +9,7 @@ from fewbits.cli.render import AsJson
 from fewbits.cli.reporting import Report, write_report
 from fewbits.core.errors import InputError
 
+N = TypeVar("N", int, float)
 command = typer.Typer(help="See what each budget loses on your own data.", rich_markup_mode=None)
 
 Bits = Annotated[
@@ -120,7 +121,7 @@ def detector(
     write_report(report, result, {"input": found.notes}, data=data)
 
 
-def _numbers(flag: str, text: str | None, number: Callable[[str], float]) -> list[float] | None:
+def _numbers(flag: str, text: str | None, number: Callable[[str], N]) -> list[N] | None:
     try:
         return None if text is None else [number(part) for part in text.split(",")]
     except ValueError:

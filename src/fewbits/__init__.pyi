@@ -1,0 +1,32 @@
+# The public names. `__init__.py` reads this file, and loads each on first use.
+from . import tables as tables
+from . import theory as theory
+from .collector.summaries import load_rounds as load_rounds
+from .core.errors import FewbitsError as FewbitsError
+from .core.errors import InputError as InputError
+from .core.errors import ModelError as ModelError
+from .core.messages import Messages as Messages
+from .core.spec import Spec as Spec
+from .core.tally import Tally as Tally
+from .detection.result import Detection as Detection
+from .detection.spec import detector as detector
+from .estimation.change import Change as Change
+from .estimation.design import histogram as histogram
+from .estimation.estimate import Estimate as Estimate
+from .estimation.iid.paper import paper_estimate as paper_estimate
+from .estimation.iid.rate import Rate as Rate
+from .estimation.iid.rate import one_bit_rate as one_bit_rate
+from .files import load as load
+from .files import load_tally as load_tally
+from .firmware import export as export
+from .lab.planning import plan as plan
+from .lab.plans import Plan as Plan
+from .lab.replay import replay as replay
+from .lab.simulation import Simulation as Simulation
+from .lab.simulation import simulate as simulate
+from .monitoring.history import History as History
+from .monitoring.watch import monitor as monitor
+from .report.page import save_report as save_report
+from .report.reproduction import reproduce as reproduce
+
+__version__: str
