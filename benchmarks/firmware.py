@@ -31,10 +31,15 @@ def specs(rng):
     counts, readings = rng.multinomial(EVENTS, shares, 300), rng.normal(size=(2000, FEATURES))
     for name, protocol in HISTOGRAMS.items():
         options = {"model": "iid", "events": EVENTS} if protocol.model else {"pilot": counts}
-        yield name, fb.histogram(SIZE, bits=BITS, protocol=name, **options), counts[0]
-    yield "sample, no pilot", fb.histogram(SIZE, bits=BITS), counts[0]
+        label = f"`{name}`" + ", pilot" * (name == "sample")
+        yield label, fb.histogram(SIZE, bits=BITS, protocol=name, **options), counts[0]
+    yield "`sample`, no pilot", fb.histogram(SIZE, bits=BITS), counts[0]
     for name in DETECTORS:
-        yield name, fb.detector(FEATURES, bits=BITS, protocol=name, baseline=readings), readings[0]
+        yield (
+            f"`{name}`",
+            fb.detector(FEATURES, bits=BITS, protocol=name, baseline=readings),
+            readings[0],
+        )
 
 
 def main():
@@ -50,7 +55,7 @@ def main():
             Path(folder, "data").write_text(json.dumps(data.tolist()))
             heaps = range(16, 1024, 4)
             heap = heaps[bisect_left(heaps, True, key=lambda heap: run(heap).returncode == 0)]
-            print(f"| `{name}` | {size / 1024:.0f} | {heap} | {float(run(1024).stdout):.2g} |")
+            print(f"| {name} | {size / 1024:.0f} | {heap} | {float(run(1024).stdout):.2g} |")
 
 
 if __name__ == "__main__":

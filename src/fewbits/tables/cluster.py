@@ -55,7 +55,9 @@ def _client(scheduler: Any, stack: ExitStack) -> Any:
     try:
         from distributed import Client, LocalCluster
     except ImportError:
-        raise InputError("--scheduler needs Dask: pip install 'fewbits[cluster]'") from None
+        raise InputError(
+            "--scheduler needs Dask: install fewbits with the extra [cluster]"
+        ) from None
     if scheduler == "local":
         workers = max(2, CORES // 2)
         scheduler = stack.enter_context(

@@ -47,7 +47,9 @@ def command(
     from importlib.util import find_spec
 
     if missing := [name for name in EXTRA if find_spec(name) is None]:
-        raise InputError(f"serve needs {', '.join(missing)}: install fewbits with the extra [collector]")
+        raise InputError(
+            f"serve needs {', '.join(missing)}: install fewbits with the extra [collector]"
+        )
     if (topic or mqtt_ca) and not mqtt:
         raise InputError("--topic and --mqtt-ca need --mqtt")
 
