@@ -72,7 +72,7 @@ PILOTS = [  # bits, devices, weight and the pilot's part of the file
     (88, 2000, "device", 0.25),
     (32, 5000, "device", 0.1),
 ]
-POWER_RUNS = 1000
+POWER_RUNS = 800
 PRECISION = 0.015  # the relative standard error of a measured error
 
 

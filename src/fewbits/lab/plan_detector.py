@@ -99,8 +99,7 @@ def plan_detector(
     compared = reference or problem.reference_rows
     goal = Goal(power, alpha, between("tolerance", tolerance, 0, 1e4), compared, one_feature)
 
-    solved = next((n for n in ("devices", "bits") if getattr(question, n) is None), "shift")
-    solved = "power" if solved == "shift" and shift else solved
+    solved = question.missing or ("power" if shift else "shift")
     found = _solution(question, problem, goal)
     winner, two_sample = found.winner, None
     if problem.model:

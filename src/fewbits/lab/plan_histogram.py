@@ -89,27 +89,14 @@ def plan_histogram(
         return found + (_second_round(narrowed, found[0], question) if again else [])
 
     found = solve(question, contenders, _full_data(population, weight))
-    winner, solved = (
-        found.winner,
-        next(
-            name
-            for name, value in zip(
-                ("devices", "bits", "error"), (devices, question.bits, error), strict=True
-            )
-            if not value
-        ),
-    )
+    winner, solved = found.winner, question.missing or "error"
     figures: dict[str, Any] = {"devices": devices, "error": error, solved: found.value}
     figures["bits"] = found.bits
     first = winner.first_round if isinstance(winner, Simulated) else 0
     protocol = winner.name if winner else None
     if isinstance(winner, Estimator):
         figures["error"] = winner.error(figures["devices"] * question.arriving)
-    reason = (
-        "too few devices report for any estimate"
-        if solved == "error"
-        else out_of_reach(question, found)
-    )
+    reason = out_of_reach(question, found) if error else "too few devices report for any estimate"
     return Plan(
         job="histogram",
         solved=solved,

@@ -62,6 +62,10 @@ class Question:
             target = between(goal, target, 1e-9, 1 if goal == "error" else 1e4)
         return cls(devices, bits, target, most, 1 - between("loss", loss, 0, 1))
 
+    @property
+    def missing(self) -> str | None:
+        return "devices" if self.devices is None else "bits" if self.bits is None else None
+
     def facts(self) -> dict[str, str]:
         lost = f"{1 - self.arriving:.1%} of devices are lost or abstain, which is allowed for"
         return {"loss": lost} if self.arriving < 1 else {}

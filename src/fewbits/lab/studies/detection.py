@@ -17,9 +17,9 @@ SERIES = {  # the protocol, its coins, and the term of the theorems that it is h
     "norm": ("norm", "private", "norm"),
 }
 SOURCES = {"rotation": "A, Theorem 17", "signs": "A, Theorem 13", "norm": "A, Theorem 14"}
-RUNS = {True: 200, False: 2000}  # by `quick`
-ENCODER_RUNS = {True: 100, False: 300}
-MOST_READINGS = {True: 30_000, False: 400_000}  # in a fleet that also goes through the encoders
+RUNS = {True: 200, False: 1000}  # by `quick`
+ENCODER_RUNS = {True: 100, False: 200}
+MOST_READINGS = {True: 30_000, False: 150_000}  # in a fleet that also goes through the encoders
 
 
 def detection_rates(quick: bool, rng: Any) -> Study:
@@ -33,7 +33,7 @@ def detection_rates(quick: bool, rng: Any) -> Study:
         _measured(sweep, series, *setting, quick, rng)
         for sweep, settings in sweeps.items()
         for series in (SOURCES if quick else SERIES)
-        for setting in settings
+        for setting in settings[:: 1 if series in SOURCES else 2]
     ]
     panels = [
         Panel("features", "8 bits, shift 0.5", "features", "devices"),
@@ -97,7 +97,7 @@ def _measured(
     spec = detector(size, bits=bits, seed=int(rng.integers(2**31)), **options)
 
     def needed(power: float) -> float:
-        return laws.first_true(lambda n: spec.power(shift, n) >= min(power, 0.999), 1e11, 1e-3)
+        return laws.first_true(lambda n: spec.power(shift, n) >= min(power, 0.999), 1e11, 2e-3)
 
     planned = round(needed(POWER))
     (found,) = simulate(spec, planned, shift=shift, runs=RUNS[quick], rng=rng).points

@@ -11,7 +11,7 @@ from fewbits.lab.simulation import simulate
 from fewbits.lab.studies.study import Panel, Row, Study, among, exponent
 
 RATE_DEVICES = 2000
-MOST_ENTRIES = {True: 500_000, False: 16_000_000}  # in a fleet that also goes through the encoders
+MOST_ENTRIES = {True: 500_000, False: 6_000_000}  # in a fleet that also goes through the encoders
 REGIMES = {"few events": "blocks", "some events": "blocks", "many events": "binomial"}
 SOURCES = {
     "few events": "B, Theorem 1.1",
@@ -22,7 +22,7 @@ SOURCES = {
 
 def one_bit(quick: bool, rng: Any) -> Study:
     """Lemma 2.2: one bit of each binomial count estimates its rate nearly as the counts would."""
-    runs = 20 if quick else 150
+    runs = 20 if quick else 100
     rates = (
         (0.01, 0.1, 0.3, 0.5, 0.9) if quick else (0.002, 0.03, *np.arange(1, 10) / 10, 0.97, 0.998)
     )
@@ -144,7 +144,7 @@ def _measured(
 ) -> Row:
     seed = int(rng.integers(2**31))
     spec = histogram(size, bits=bits, protocol=protocol, model="iid", events=events, seed=seed)
-    runs = max(4, (2000 if quick else 16_000) // size)
+    runs = max(4, (2000 if quick else 8000) // size)
     (found,) = simulate(spec, devices, events=events, runs=runs, rng=rng).points
     bound = theory.estimation_rate(size, events=events, bits=bits, devices=devices)
     row = {"sweep": sweep, "series": series, "categories": size, "events": events, "bits": bits}
