@@ -51,8 +51,17 @@ class Power:
         moved, noise = each * gain * trial.shift**2 * shares, np.interp(shares, grid, noises)
         # Along the shift the noise is narrower than a noncentral χ²'s: stretch the gap to match.
         stretch = np.sqrt((count + 2 * moved) / (count - 1 + noise + 2 * moved * noise + 1e-9))
-        x = count + moved + (bar - count - moved + 1 - noise) * stretch
-        return min(float(weights @ ndtr(-laws.noncentral_z(x, count, moved))), 1.0)
+        x = count + moved + (bar * self._wobble() - count - moved + 1 - noise) * stretch
+        passing = ndtr(-laws.noncentral_z(x, count, moved)) @ weights
+        return min(float(np.average(passing, weights=[1, 4, 1])), 1.0)
+
+    def _wobble(self) -> Array:
+        """Three nodes for the χ² that divides a statistic whose covariance is measured."""
+        trial, spread = self.trial, 0.0
+        if trial.reference:
+            rows = 1 / (trial.lean**2 / trial.devices + (1 - trial.lean) ** 2 / trial.reference)
+            spread = (2 / max(rows - self.layout.directions / self.layout.cohorts, rows / 4)) ** 0.5
+        return np.exp(spread * 3**0.5 * np.array([[-1], [0], [1]]))
 
     def _gain(self, length: float) -> tuple[float, float]:
         """Noncentrality over devices and length², and the true variance over the one assumed."""

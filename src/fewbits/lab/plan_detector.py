@@ -13,7 +13,8 @@ from fewbits.core import frames, limits
 from fewbits.core.errors import InputError
 from fewbits.detection import calibration, laws
 from fewbits.detection.calibration import STEPS, Problem
-from fewbits.detection.protocol import Trial
+from fewbits.detection.projected import Projected
+from fewbits.detection.protocol import DetectionProtocol, Trial
 from fewbits.detection.protocols import PROTOCOLS
 from fewbits.detection.readings import dense, reading_matrix
 from fewbits.detection.spec import detector
@@ -21,6 +22,7 @@ from fewbits.lab.plans import Option, Plan
 from fewbits.lab.solving import Contender, Question, Solution, between, least, out_of_reach, solve
 
 SAME = "same"
+WHITENING_LOSS = 0.25  # measured on Gaussian baselines of 2 to 10 rows a feature
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class Goal:
     tolerance: float
     reference: int | str | None
     one_feature: bool
+    fitted: int | None  # rows of the baseline
 
 
 @dataclass(frozen=True)
@@ -37,12 +40,14 @@ class Detector(Contender):
     name: str
     law: Callable[[Trial], float]
     goal: Goal
+    kept: float = 1.0  # of the shift's length
 
     def power(self, devices: float, shift: float) -> float:
         goal = self.goal
         reference = devices if isinstance(goal.reference, str) else goal.reference
+        seen = min(shift, goal.tolerance + (shift - goal.tolerance) * self.kept)
         test = goal.alpha, goal.tolerance, goal.one_feature
-        return self.law(Trial(shift, devices, reference, *test))
+        return self.law(Trial(seen, devices, reference, *test))
 
     def margin(self, devices: float, target: float) -> float:
         def signal(power: float) -> float:
@@ -97,7 +102,12 @@ def plan_detector(
     features, problem, complete = _problem(features, baseline, reference is None, coins)
     question = replace(question, arriving=question.arriving * complete)
     compared = reference or problem.reference_rows
-    goal = Goal(power, alpha, between("tolerance", tolerance, 0, 1e4), compared, one_feature)
+    fitted = None if problem.rows is None else len(problem.rows)
+    if problem.reference_rows and not fitted:
+        fitted = baseline - problem.reference_rows
+    goal = Goal(
+        power, alpha, between("tolerance", tolerance, 0, 1e4), compared, one_feature, fitted
+    )
 
     solved = question.missing or ("power" if shift else "shift")
     found = _solution(question, problem, goal)
@@ -166,7 +176,20 @@ def _contenders(problem: Problem, goal: Goal, bits: int, only: str | None = None
     # Only under the model does a change in the norms measure a shift.
     allowed = [each for each in allowed if problem.model or each.name != "norm"]
     allowed = [PROTOCOLS[only]] if only else sorted(allowed, key=lambda each: each.cost(problem))
-    return [Detector(each.name, each.design(problem).power, goal) for each in allowed]
+    schemes = [each.design(problem) for each in allowed]
+    return [Detector(each.name, each.power, goal, _kept(each, goal.fitted)) for each in schemes]
+
+
+def _kept(scheme: DetectionProtocol, fitted: int | None) -> float:
+    """Whitening from few rows leaves the directions correlated, and their bits then tell less.
+
+    The correlations grow as the rows near the features, and fade below that as less is whitened.
+    """
+    if fitted is None or not isinstance(scheme, Projected):
+        return 1.0
+    size = scheme.size
+    correlation = min(size / max(fitted - size, 1), 0.5, 0.5 * (fitted / size) ** 2)
+    return float((1 + WHITENING_LOSS * correlation * scheme.layout.directions / size) ** -0.5)
 
 
 def _solution(question: Question, problem: Problem, goal: Goal) -> Solution:
