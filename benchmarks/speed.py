@@ -72,11 +72,16 @@ def fewbits(*arguments):
     subprocess.run(command, check=True, capture_output=True)
 
 
-def numpy_raw_events(counts, events, sent):
-    """The quickest plain form that we know: draws with replacement, from equal totals."""
-    picks = np.sort(RNG.integers(events, size=(counts.shape[0], sent)), axis=1)
-    picks += events * np.arange(len(picks))[:, None]
-    entries = np.searchsorted(np.cumsum(counts.data), picks.ravel(), "right")
+def numpy_raw_events(counts, sent):
+    """Draws without replacement, by drawing again where a device drew an event twice."""
+    running = np.cumsum(counts.data)
+    ends = running[counts.indptr[1:] - 1, None]
+    events = np.diff(ends, axis=0, prepend=0)
+    picks, again = np.empty((len(events), sent), np.int64), np.arange(len(events))
+    while len(again):
+        picks[again] = np.sort(RNG.integers(events[again], size=(len(again), sent)), axis=1)
+        again = again[(np.diff(picks[again], axis=1) == 0).any(axis=1)]
+    entries = np.searchsorted(running, (ends - events + picks).ravel(), "right")
     return np.bincount(counts.indices[entries], minlength=counts.shape[1]) / picks.size
 
 
@@ -138,8 +143,8 @@ def peers():
     )
 
     many, spec = zipf_counts(250_000, 1024, 100), fb.histogram(1024, bits=64)
-    jobs = (lambda: end_to_end(spec, many), lambda: numpy_raw_events(many, 100, 6))
-    compare("histogram end to end, m = 100", "NumPy raw events, with replacement", *jobs)
+    jobs = (lambda: end_to_end(spec, many), lambda: numpy_raw_events(many, 6))
+    compare("histogram end to end, m = 100", "NumPy raw events", *jobs)
 
     single, short = zipf_counts(800_000, 1024, 1), fb.histogram(1024, bits=10)
     values = single.indices.tolist()
@@ -200,14 +205,18 @@ def ids():
 def every_protocol(bits, devices):
     counts, readings = zipf_counts(devices, SIZE, EVENTS), RNG.normal(size=(devices, FEATURES))
     names, pilot = [f"code-{i}" for i in range(SIZE - 1)], zipf_counts(300, SIZE, EVENTS)
-    yield "sample", fb.histogram(names, bits=bits), counts
+    yield "`sample`", fb.histogram(names, bits=bits), counts
     for name, protocol in HISTOGRAMS.items():
         options = {"model": "iid", "events": EVENTS} if protocol.model else {"pilot": pilot}
-        label = name + "`, `pilot" * (name == "sample")
+        label = f"`{name}`" + ", pilot" * (name == "sample")
         yield label, fb.histogram(names, bits=bits, protocol=name, **options), counts
     baseline = RNG.normal(size=(3000, FEATURES))
     for name in DETECTORS:
-        yield name, fb.detector(FEATURES, bits=bits, protocol=name, baseline=baseline), readings
+        yield (
+            f"`{name}`",
+            fb.detector(FEATURES, bits=bits, protocol=name, baseline=baseline),
+            readings,
+        )
 
 
 def protocols():
@@ -215,7 +224,7 @@ def protocols():
     table("Protocol", "Bits", "One device, µs", "Encode, µs", "Tally, µs", "Result, ms")
     for bits in (8, 88, 408):
         for name, spec, data in every_protocol(bits, devices):
-            row(f"`{name}`", bits, *stages(spec, data))
+            row(name, bits, *stages(spec, data))
 
 
 def stages(spec, data):
@@ -245,7 +254,7 @@ def interfaces():
         with tempfile.TemporaryDirectory() as folder:
             for number, (name, spec, data) in enumerate(every_protocol(88, devices)):
                 times = through_interfaces(Path(folder), str(number), spec, data)
-                row(f"`{name}`", f"{devices:,}", *(f"{value:.2g}" for value in times))
+                row(name, f"{devices:,}", *(f"{value:.2g}" for value in times))
 
 
 def through_interfaces(folder, name, spec, data):

@@ -48,7 +48,7 @@ def encode_multiset(
         add_multisets(rank, size, draws, table, span)
         add_multisets(rank, size + 1, total - 1, table, span)
         rank[0] -= 1
-    position, done = tag % total, 0
+    position, done = tag % total if taken != total else 0, 0  # a whole histogram needs no dither
     if draws < size:
         for entry in range(len(index)):
             position += count[entry] * taken

@@ -24,11 +24,18 @@ def square_root(square: int) -> int:
 
 
 def flip_signs(values: Buffer, tag: int, turn: int) -> None:
-    for group in range(len(values) >> 5):
-        flips = words(tag, FLIP_COINS + turn, group >> 1)[group & 1]
-        for bit in range(32):
-            flip = -(flips >> bit & 1)
-            values[32 * group + bit] = (values[32 * group + bit] ^ flip) - flip
+    size = len(values)
+    for group in range((size + 63) >> 6):
+        low, high = words(tag, FLIP_COINS + turn, group)
+        flip_32(values, 64 * group, low)
+        if size > 32:
+            flip_32(values, 64 * group + 32, high)
+
+
+def flip_32(values: Buffer, start: int, flips: int) -> None:
+    for bit in range(32):
+        flip = -(flips >> bit & 1)
+        values[start + bit] = (values[start + bit] ^ flip) - flip
 
 
 def hadamard(work: Buffer, row: int) -> int:
@@ -68,8 +75,12 @@ def encode_residual(
         values[i] = -centre[i] * gains[i]
     for i in range(len(centre), len(values)):
         values[i] = 0
+    inverse = (1 << 62) // total
     for entry in range(len(index)):
-        fraction = ((count[entry] << FRACTION_BITS) + (total >> 1)) // total
+        # count / total to the nearest 2^-22. A product comes within 2 of it, and is quick.
+        fraction = count[entry] * inverse >> 62 - FRACTION_BITS
+        rest = (count[entry] << FRACTION_BITS) + (total >> 1) - fraction * total
+        fraction += (rest >= total) + (rest >= 2 * total)
         values[index[entry]] += fraction * gains[index[entry]]
     square = 0
     for i in range(len(centre)):
@@ -85,7 +96,14 @@ def encode_residual(
         flip_signs(work[row], tag, turn)
         row = hadamard(work, row)
     values, position = work[row], 0
-    for i in range(min(field, len(values))):
+    if level >= 0 and field <= len(values):  # whole bytes of signs at a time, only for speed
+        for i in range(field >> 3):
+            byte = 0
+            for j in range(8):
+                byte |= (values[8 * i + j] >= 0) << j
+            out[len(out) - 1 - i] = byte
+        position = field & ~7
+    for i in range(position, min(field, len(values))):
         wide = 1 if i < field - width * len(values) else 0
         top = (1 << width + wide) - 1
         if top == 1:

@@ -5,8 +5,6 @@ each category, Σwv, Σw²v² and Σw²v, where v is the entry over the table's 
 weighted, the weight w is 1 and the last column is left out.
 """
 
-import math
-
 import numpy as np
 
 from fewbits.core.arrays import Array
@@ -16,13 +14,20 @@ UNIT = float(2**32)
 UNWEIGHTED = np.empty(0)
 
 
+def fixed_point(value: float, weight: float) -> tuple[float, float, float]:
+    """One entry's part of each column: whole numbers, still as floats."""
+    value *= weight
+    first, cross = np.floor(value * UNIT + 0.5), np.floor(value * weight * UNIT + 0.5)
+    return first, np.ceil(value * value * UNIT), cross
+
+
 def add(table: Array, category: int, value: float, weight: float) -> None:
     """For kernels: count one entry of a decoded vector."""
-    value *= weight
-    table[category, 0] += math.floor(value * UNIT + 0.5)
-    table[category, 1] += math.ceil(value * value * UNIT)
+    first, second, cross = fixed_point(value, weight)
+    table[category, 0] += int(first)
+    table[category, 1] += int(second)
     if table.shape[1] > 2:
-        table[category, 2] += math.floor(value * weight * UNIT + 0.5)
+        table[category, 2] += int(cross)
 
 
 def weight_of(weights: Array, row: int) -> float:

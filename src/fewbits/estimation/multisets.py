@@ -11,7 +11,8 @@ from fewbits.core.arrays import Array
 from fewbits.core.compiled import kernel
 from fewbits.device.multiset import LIMB
 from fewbits.device.payload import get_bits
-from fewbits.estimation.moments import add, weight_of
+from fewbits.estimation import fields
+from fewbits.estimation.moments import UNIT, add, weight_of
 
 MOST_DRAWS = 2**16
 LONGEST_RANK = 960  # bits, so that a float can stand for a rank
@@ -83,6 +84,10 @@ def decode(
     bits: int, draws: int, exact: int, payloads: Array, weights: Array, table: Array
 ) -> None:
     size = len(table)
+    if draws == 1 and not len(weights):  # the rank is the category, so there is nothing to search
+        counts = np.bincount(fields.read(payloads, 0, min(bits, 32)), minlength=size)
+        table += counts[:, None] * int(UNIT)
+        return
     code = tables(size, draws, exact)
     ranks = np.empty((BLOCK, code.multisets.shape[2]), np.int64)
     found = np.empty((min(size - 1, draws) + 2, BLOCK), np.int64)

@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from fewbits.core.arrays import Array, Ints
-from fewbits.core.compiled import kernel
+from fewbits.core.compiled import blocks, kernel
 from fewbits.core.errors import InputError
 from fewbits.core.protocol import Stage
 from fewbits.device import Constants
@@ -21,7 +21,7 @@ from fewbits.device.residual import FRACTION_BITS, encode_residual, flip_signs, 
 from fewbits.estimation import fields, ladders
 from fewbits.estimation.fleet import Fleet, Problem
 from fewbits.estimation.model_free import ModelFree
-from fewbits.estimation.moments import add, weight_of
+from fewbits.estimation.moments import fixed_point, weight_of
 from fewbits.estimation.sample import Sample
 from fewbits.estimation.window import Window
 
@@ -30,6 +30,7 @@ MOST_NORM_BITS = 6
 # The best uniform step for a standard normal, by the bits of a coordinate (Max, 1960).
 STEPS = (0.0, 1.596, 0.996, 0.586, 0.335, 0.188, 0.104, 0.057, 0.031)
 ONE = 2**FRACTION_BITS
+EXACT_ROWS = 1024  # are summed as floats, which vectorises and is exact far beyond so many
 
 
 class Residual(ModelFree):
@@ -102,7 +103,10 @@ class Residual(ModelFree):
         level = fields.read(payloads, self.field, self.own_bits - self.field)
         work = np.empty((2, _padded(self.size)), np.int64)
         shares = (self.centre / ONE, self.unit / ONE / self.gains, self.values)
-        _decode(self.constants, *shares, tags, payloads, level, weights, work, tables[0])
+        for rows in blocks(slice(0, len(tags)), EXACT_ROWS):
+            sums, block = np.zeros((3, self.size)), (tags[rows], payloads[rows], level[rows])
+            _decode(self.constants, *shares, *block, weights[rows], work, sums)
+            tables[0] += sums[: tables.shape[2]].T.astype(np.int64)
         if (far := level == len(self.levels)).any():
             self.fallback.decode(tags[far], payloads[far], weights[far[: len(weights)]], tables[1:])
 
@@ -179,7 +183,7 @@ def _decode(
     level: Array,
     weights: Array,
     work: Array,
-    table: Array,
+    sums: Array,
 ) -> None:
     field, _, rounds, width, _, _, _, levels = constants
     padded = work.shape[1]
@@ -187,7 +191,14 @@ def _decode(
         if level[row] == len(levels):
             continue
         position = side = 0
-        for i in range(min(field, padded)):
+        if field <= padded:  # whole bytes of signs at a time
+            signs, minus, plus = work[0], values[1 - width], values[2 - width]
+            for i in range(field >> 3):
+                byte = payloads[row, payloads.shape[1] - 1 - i]
+                for j in range(8):
+                    signs[8 * i + j] = plus if byte >> j & 1 else minus
+            position = field & ~7
+        for i in range(position, min(field, padded)):
             wide = 1 if i < field - width * padded else 0
             work[0, i] = values[(wide << width) + get_bits(payloads[row], position, width + wide)]
             position += width + wide
@@ -197,5 +208,9 @@ def _decode(
             side = hadamard(work, side)
             flip_signs(work[side], tags[row], turn)
         norm, weight, rotated = levels[level[row]], weight_of(weights, row), work[side]
+        firsts, seconds, crosses = sums[0], sums[1], sums[2]
         for i in range(len(centre)):
-            add(table, i, centre[i] + norm * worth[i] * rotated[i], weight)
+            first, second, cross = fixed_point(centre[i] + norm * worth[i] * rotated[i], weight)
+            firsts[i] += first
+            seconds[i] += second
+            crosses[i] += cross

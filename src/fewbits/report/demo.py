@@ -19,7 +19,7 @@ def demo_figure(demo: Demo) -> Figure:
         ("fewbits", demo.estimate.shares, BLUE, "o"),
     ):
         text = f"{name}: {demo.errors[name]:.4f} in total variation"
-        left.scatter(demo.full, 100 * (shares - demo.full), 16, colour, marker, label=text)
+        left.scatter(demo.full, 100 * (shares - demo.full), 16, colour, marker=marker, label=text)
     left.axhline(0, color=INK, linewidth=0.8)
     left.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     left.set_xlabel("a destination's share of flights, from full data")
