@@ -1,10 +1,8 @@
-"""Time and memory of the file commands, each run as a user would run it: in its own process.
+"""Time and memory of the file commands on very large files, each in its own process.
 
-    python benchmarks/scale.py start
-    python benchmarks/scale.py speed [--rows 10000000]
-    python benchmarks/scale.py size [--rows 100000000]
+    python benchmarks/scale.py [--rows 100000000]
 
-The files are made in a temporary folder (set TMPDIR), and `size` needs about 8 GB there.
+The files are made in a temporary folder (set TMPDIR), which needs about 8 GB.
 """
 
 import argparse
@@ -21,8 +19,6 @@ from typing import NamedTuple
 CATEGORIES = [f"category {i}" for i in range(1024)]
 CHUNK = 1_000_000
 FEWBITS = [sys.executable, "-m", "fewbits"]
-COUNT = """import polars as pl
-pl.scan_parquet("events.parquet").group_by("device", "category").len().collect()"""
 
 
 class Cost(NamedTuple):
@@ -36,7 +32,7 @@ class Cost(NamedTuple):
 
 
 def run(command):
-    command = FEWBITS + command.split() if isinstance(command, str) else command
+    command = FEWBITS + command.split()
     start = time.perf_counter()
     with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
         output = process.stdout.read()
@@ -45,10 +41,6 @@ def run(command):
         sys.exit(f"failed: {command}")
     megabytes = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
     return Cost(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, megabytes, output)
-
-
-def best(command, runs):
-    return min((run(command) for _ in range(runs)), key=lambda cost: cost.cpu)
 
 
 def apart(function, *arguments):
@@ -69,7 +61,7 @@ def euis(numbers):
     return hex_text(numbers.astype("u8") * 0x9E3779B97F4A7C15)
 
 
-def make_events(rows, events, ordered):
+def make_events(rows, events):
     """Zipf categories, and EUIs for ids."""
     import numpy as np
     import polars as pl
@@ -78,11 +70,7 @@ def make_events(rows, events, ordered):
     with tempfile.TemporaryDirectory(dir=".") as folder:
         for start in range(0, rows, CHUNK):
             size = min(CHUNK, rows - start)
-            device = (
-                (start + np.arange(size)) // events
-                if ordered
-                else rng.integers(rows // events, size=size)
-            )
+            device = rng.integers(rows // events, size=size)
             category = pl.Series(CATEGORIES).gather(
                 rng.choice(len(shares), size, p=shares / shares.sum())
             )
@@ -124,25 +112,9 @@ ESTIMATE = "estimate histogram.json messages.csv --json"
 DETECT = "detect detector.json messages.csv --json"
 
 
-def start(_):
-    for command in ("--help", ESTIMATE, DETECT):
-        print(f"{command.split()[0]:10}", best(command, 5))
-
-
-def speed(rows):
-    for events, ordered in ((100, False), (100, True), (10_000, False), (1, True)):
-        apart(make_events, rows or 10_000_000, events, ordered)
-        ours, polars = best(ENCODE, 2), best([sys.executable, "-c", COUNT], 2)
-        print(f"{events:,} events a device, {'in order' if ordered else 'unsorted'}")
-        print(f"  encode {ours}\n  polars {polars}")
-        print(
-            f"  speed: {polars.wall / ours.wall:.2f}x by wall, {polars.cpu / ours.cpu:.2f}x by CPU"
-        )
-
-
 def size(rows):
-    for count in ((rows or 100_000_000) // 10, rows or 100_000_000):
-        apart(make_events, count, 100, False)
+    for count in (rows // 10, rows):
+        apart(make_events, count, 100)
         print(f"{count:12,} encode  ", cost := run(ENCODE), flush=True)
         assert json.loads(cost.output)["input"]["rows"] == count
         Path("events.parquet").unlink()
@@ -153,18 +125,16 @@ def size(rows):
 
 
 if __name__ == "__main__":
-    jobs = {job.__name__: job for job in (start, speed, size)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("job", choices=jobs)
-    parser.add_argument("--rows", type=int)
+    parser.add_argument("--rows", type=int, default=100_000_000)
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         apart(make_specs)
-        apart(make_events, 10_000, 10, False)
+        apart(make_events, 10_000, 10)
         apart(make_messages, 10_000)
         for command in (ENCODE, ESTIMATE, DETECT):
             run(command)  # so that nothing timed has to compile
-        jobs[given.job](given.rows)
+        size(given.rows)

@@ -160,15 +160,18 @@ def peers():
     jobs = (lambda: end_to_end(residual, alike), lambda: numpy_eden(alike, centre))
     compare("`residual` round trip, k = 1,024", "EDEN in NumPy and BLAS", *jobs)
 
-    with tempfile.TemporaryDirectory() as folder:
-        from fewbits.tables import encode_files
+    for events in (80, 1):
+        with tempfile.TemporaryDirectory() as folder:
+            from_parquet(Path(folder), events)
 
-        source, output = Path(folder, "events.parquet"), Path(folder, "messages.parquet")
-        events_table(zipf_counts(100_000, 500, 80)).write_parquet(source)
-        named = fb.histogram([f"code-{i}" for i in range(500)], bits=88)
-        counting = pl.scan_parquet(source).group_by("device", "category").len()
-        jobs = (lambda: encode_files(named, source, output), counting.collect)
-        compare("`encode` from Parquet, text ids", "polars counting by device and category", *jobs)
+
+def from_parquet(folder, events, rows=8_000_000):
+    source, output = folder / "events.parquet", folder / "messages.parquet"
+    events_table(zipf_counts(rows // events, 500, events)).write_parquet(source)
+    spec = fb.histogram([f"code-{i}" for i in range(500)], bits=88)
+    counting = pl.scan_parquet(source).group_by("device", "category").len()
+    jobs = (lambda: fb.tables.encode_files(spec, source, output), counting.collect)
+    compare(f"`encode` from Parquet, text ids, m = {events}", "polars, only counting", *jobs)
 
 
 def text_ids(devices):
