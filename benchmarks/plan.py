@@ -15,7 +15,7 @@ import numpy as np
 import fewbits as fb
 from fewbits import tables
 from fewbits.estimation.rawevents import total_variation
-from fewbits.lab.population import Population
+from fewbits.lab.simulation.population import Population
 
 DETECTORS = [
     {"features": 1, "bits": 1, "shift": 0.3},

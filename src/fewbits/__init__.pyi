@@ -19,11 +19,11 @@ from .estimation.iid.rate import one_bit_rate as one_bit_rate
 from .files import load as load
 from .files import load_tally as load_tally
 from .firmware import export as export
-from .lab.planning import plan as plan
-from .lab.plans import Plan as Plan
+from .lab.planning.plan import plan as plan
+from .lab.planning.result import Plan as Plan
 from .lab.replay import replay as replay
-from .lab.simulation import Simulation as Simulation
-from .lab.simulation import simulate as simulate
+from .lab.simulation.result import Simulation as Simulation
+from .lab.simulation.simulate import simulate as simulate
 from .monitoring.history import History as History
 from .monitoring.watch import monitor as monitor
 from .report.page import save_report as save_report

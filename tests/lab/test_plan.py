@@ -7,7 +7,7 @@ import pytest
 
 import fewbits as fb
 from fewbits.cli import main
-from fewbits.lab.solving import least
+from fewbits.lab.planning.solving import least
 
 Z = 4.4  # standard errors: a sound plan fails a check about once in 10⁵ runs
 

@@ -10,7 +10,7 @@ from fewbits import theory
 from fewbits.cli import main
 from fewbits.estimation.intervals import on_simplex
 from fewbits.estimation.protocol import Fit
-from fewbits.lab import decoded, simulation
+from fewbits.lab.simulation import error, model_free_law
 
 Z = 4.4  # standard errors: a sound law fails a check about once in 10⁵ runs
 ZIPF = 1 / np.arange(1, 51)
@@ -22,8 +22,8 @@ def agree(spec, devices, runs, **fleet):
         for encoders in (False, True)
     )
     assert drawn.value < 1 and real.value < 1  # or else the data was insufficient
-    error = np.hypot(drawn.high - drawn.low, real.high - real.low) / 3.92
-    return abs(drawn.value - real.value) < Z * error
+    spread = np.hypot(drawn.high - drawn.low, real.high - real.low) / 3.92
+    return abs(drawn.value - real.value) < Z * spread
 
 
 def spec_of(protocol, size=50, bits=16):
@@ -48,8 +48,8 @@ def test_drawn_errors_match_encoded_ones(protocol, bits, devices):
 
 
 def test_the_comparison_can_fail(monkeypatch):
-    honest = simulation.iid_tally
-    monkeypatch.setattr(simulation, "iid_tally", lambda s, p, n, rng: honest(s, p, 2 * n, rng))
+    honest = error.iid_tally
+    monkeypatch.setattr(error, "iid_tally", lambda s, p, n, rng: honest(s, p, 2 * n, rng))
     assert not agree(spec_of("blocks", bits=12), 900, 40, shares=ZIPF)
 
 
@@ -80,7 +80,7 @@ def test_runs_are_projected_as_an_estimate_is():
     rng = np.random.default_rng(0)
     unbiased, variance = rng.normal(0.1, 0.2, (50, 10)), rng.random((50, 10))
     alone = [on_simplex(Fit(*run, 0.0)) for run in zip(unbiased, variance, strict=True)]
-    assert np.allclose(decoded._on_simplex(unbiased, variance), alone)
+    assert np.allclose(model_free_law._on_simplex(unbiased, variance), alone)
 
 
 @pytest.mark.parametrize(

@@ -32,6 +32,12 @@ def non_negative(name: str, value: object) -> float:
     return float(value)
 
 
+def between(name: str, value: object, low: float, high: float) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not low <= float(value) < high:
+        raise InputError(f"{name} must be at least {low:g} and below {high:g}, not {value!r}")
+    return float(value)
+
+
 def one_of(name: str, value: object, choices: Iterable[str | None]) -> None:
     if value not in (choices := list(choices)):
         raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")

@@ -8,7 +8,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, NullFormatter
 
 from fewbits.core.arrays import Array
-from fewbits.lab.simulation import Simulation
+from fewbits.lab.simulation.result import Simulation
 from fewbits.lab.studies.study import Panel, Row, Study, among
 from fewbits.report.figures import BLUE, GREY, INK, RED, WIDTH
 

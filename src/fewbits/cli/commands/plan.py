@@ -6,7 +6,7 @@ from typer import Option, Typer
 from fewbits.cli import reading as read
 from fewbits.cli.render import AsJson
 from fewbits.core.errors import InputError
-from fewbits.lab.links import LINKS
+from fewbits.lab.planning.links import LINKS
 
 command = Typer(
     help="Give two of devices, bits and the shift or error, and get the third.",

@@ -6,7 +6,7 @@ from fewbits import theory
 from fewbits.detection import laws
 from fewbits.detection.layout import POWER
 from fewbits.detection.spec import detector
-from fewbits.lab.simulation import simulate
+from fewbits.lab.simulation.simulate import simulate
 from fewbits.lab.studies.study import Panel, Row, Study, among, exponent
 
 SERIES = {  # the protocol, its coins, and the term of the theorems that it is held to

@@ -7,7 +7,7 @@ import numpy as np
 from fewbits import theory
 from fewbits.estimation.design import histogram
 from fewbits.estimation.iid.paper import paper_estimate
-from fewbits.lab.simulation import simulate
+from fewbits.lab.simulation.simulate import simulate
 from fewbits.lab.studies.study import Panel, Row, Study, among, exponent
 
 RATE_DEVICES = 2000

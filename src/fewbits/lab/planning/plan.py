@@ -3,7 +3,7 @@
 from typing import Any
 
 from fewbits.core.limits import one_of
-from fewbits.lab.plans import Plan
+from fewbits.lab.planning.result import Plan
 
 
 def plan(job: str, /, **question: Any) -> Plan:
@@ -11,8 +11,8 @@ def plan(job: str, /, **question: Any) -> Plan:
 
     Args:
         job: "detector", whose target is `shift`, or "histogram", whose target is `error`.
-        link: In place of `bits`, a name in `fewbits.lab.links.LINKS`. If bits are solved for, it
-            is their limit.
+        link: In place of `bits`, a name such as "lorawan", "sigfox" or "satellite". If bits are
+            solved for, it is their limit.
         loss: The share of messages that are lost at random.
 
     For a detector:
@@ -37,9 +37,9 @@ def plan(job: str, /, **question: Any) -> Plan:
     """
     one_of("job", job, ["detector", "histogram"])
     if job == "detector":
-        from fewbits.lab.plan_detector import plan_detector
+        from fewbits.lab.planning.detector import plan_detector
 
         return plan_detector(**question)
-    from fewbits.lab.plan_histogram import plan_histogram
+    from fewbits.lab.planning.histogram import plan_histogram
 
     return plan_histogram(**question)

@@ -18,8 +18,8 @@ from fewbits.detection.protocol import DetectionProtocol, Trial
 from fewbits.detection.protocols import PROTOCOLS
 from fewbits.detection.readings import dense, reading_matrix
 from fewbits.detection.spec import detector
-from fewbits.lab.plans import Option, Plan
-from fewbits.lab.solving import Contender, Question, Solution, between, least, out_of_reach, solve
+from fewbits.lab.planning.result import Option, Plan
+from fewbits.lab.planning.solving import Contender, Question, Solution, least, out_of_reach, solve
 
 SAME = "same"
 WHITENING_LOSS = 0.25  # measured on Gaussian baselines of 2 to 10 rows a feature
@@ -96,7 +96,7 @@ def plan_detector(
     question = Question.of("shift", devices, bits, shift, link, loss)
     limits.one_of("coins", coins, ["public", "private"])
     alpha = limits.probability("alpha", alpha)
-    power = between("power", power, min(1.1 * alpha, (1 + alpha) / 2), 1)
+    power = limits.between("power", power, min(1.1 * alpha, (1 + alpha) / 2), 1)
     if reference not in (None, SAME):
         reference = limits.whole_number(f'reference, unless "{SAME}",', reference, 2, 2**31 - 1)
     features, problem, complete = _problem(features, baseline, reference is None, coins)
@@ -106,7 +106,7 @@ def plan_detector(
     if problem.reference_rows and not fitted:
         fitted = baseline - problem.reference_rows
     goal = Goal(
-        power, alpha, between("tolerance", tolerance, 0, 1e4), compared, one_feature, fitted
+        power, alpha, limits.between("tolerance", tolerance, 0, 1e4), compared, one_feature, fitted
     )
 
     solved = question.missing or ("power" if shift else "shift")

@@ -24,12 +24,12 @@ from fewbits.estimation.moments import UNIT
 from fewbits.estimation.protocol import HistogramProtocol
 from fewbits.estimation.protocols import PROTOCOLS
 from fewbits.estimation.spec import HistogramSpec
-from fewbits.lab.decoded import Law
-from fewbits.lab.estimators import Counted, Estimator, Simulated
-from fewbits.lab.plans import Plan
-from fewbits.lab.population import Population
-from fewbits.lab.solving import Question, out_of_reach, solve
-from fewbits.lab.tallies import iid_variance
+from fewbits.lab.planning.expected_error import Counted, Estimator, Simulated
+from fewbits.lab.planning.result import Plan
+from fewbits.lab.planning.solving import Question, out_of_reach, solve
+from fewbits.lab.simulation.drawn_tallies import iid_variance
+from fewbits.lab.simulation.model_free_law import Law
+from fewbits.lab.simulation.population import Population
 
 FEWEST_PILOT_DEVICES = 10
 FIRST_ROUNDS = (1, 2)  # multiples of the size that would be best if nothing else were lost

@@ -12,8 +12,8 @@ from fewbits.estimation.model_free import ModelFree
 from fewbits.estimation.pilot import gathered
 from fewbits.estimation.residual import Residual
 from fewbits.estimation.window import Window
-from fewbits.lab.outcomes import outcomes_of
-from fewbits.lab.population import Population
+from fewbits.lab.simulation.outcomes import outcomes_of
+from fewbits.lab.simulation.population import Population
 
 CELLS = 8  # of values a category, each a third of the last; what varies within one is normal
 MOST_CATEGORIES = 4096  # that are drawn

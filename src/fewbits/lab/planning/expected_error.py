@@ -9,9 +9,9 @@ import numpy as np
 
 from fewbits.core.arrays import Array
 from fewbits.estimation.model_free import ModelFree
-from fewbits.lab.decoded import Law
-from fewbits.lab.population import Population
-from fewbits.lab.solving import Contender
+from fewbits.lab.planning.solving import Contender
+from fewbits.lab.simulation.model_free_law import Law
+from fewbits.lab.simulation.population import Population
 
 PRECISION = 0.006  # the relative standard error at which a simulation stops
 DRAWS = 12_000  # categories times runs, in each of its batches

@@ -5,13 +5,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from math import exp, inf
-from numbers import Real
 from typing import Any, ClassVar, NamedTuple
 
 from fewbits.core import limits
 from fewbits.core.errors import InputError
-from fewbits.lab.links import LINKS
-from fewbits.lab.plans import Option
+from fewbits.lab.planning.links import LINKS
+from fewbits.lab.planning.result import Option
 
 # `auto` also guards against stale pilots, so another protocol must save this much to be preferred.
 WORTH_A_CHANGE = 1.1
@@ -59,8 +58,8 @@ class Question:
         if bits is not None:
             bits = limits.whole_number(f"bits on {link}" if link else "bits", bits, 1, most)
         if target is not None:
-            target = between(goal, target, 1e-9, 1 if goal == "error" else 1e4)
-        return cls(devices, bits, target, most, 1 - between("loss", loss, 0, 1))
+            target = limits.between(goal, target, 1e-9, 1 if goal == "error" else 1e4)
+        return cls(devices, bits, target, most, 1 - limits.between("loss", loss, 0, 1))
 
     @property
     def missing(self) -> str | None:
@@ -177,9 +176,3 @@ def least(margin: Callable[[int], float], most: int, start: float, close: float 
             step = max(exp(abs(found - close / 2)), stride)
             guess, stride = number / step if passed else number * step, stride**3
     return high if high <= most else None
-
-
-def between(name: str, value: Any, low: float, high: float) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real) or not low <= float(value) < high:
-        raise InputError(f"{name} must be at least {low:g} and below {high:g}, not {value!r}")
-    return float(value)

@@ -1,0 +1,1 @@
+"""Two of devices, bits and a target give the third."""
