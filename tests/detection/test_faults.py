@@ -110,3 +110,74 @@ def test_norm_sees_a_change_of_spread():
     spec = fb.detector(8, bits=2, protocol="norm", baseline=rng.normal(size=(3000, 8)), seed=0)
     verdicts = [verdict(spec, rng.normal(0, s, (2000, 8))) for s in (0.8, 1, 1.25)]
     assert verdicts == ["shift", "no shift", "shift"]
+
+
+@each_protocol
+@pytest.mark.parametrize("share", [0.02, 0.06])
+def test_error_codes_in_the_baseline_do_not_hide_a_shift(protocol, share):
+    rng = np.random.default_rng(0)
+    baseline, rows = rng.normal(size=(2, 3000, 4))
+    baseline[rng.random(3000) < share, 0] = rows[rng.random(3000) < share, 0] = -9999
+    spec = fb.detector(4, bits=8, protocol=protocol, baseline=baseline, seed=1)
+    result = tally(spec, rows + np.r_[1, 0, 0, 0]).test(alpha=ALPHA)
+    assert (verdict(spec, rows), result.verdict) == ("no shift", "shift")
+    assert result.shift == pytest.approx(1, abs=0.25)
+
+
+def test_a_rare_flag_keeps_its_scale():
+    flags = np.random.default_rng(0).random((6000, 1)) < 0.03
+    spec = fb.detector(1, bits=8, baseline=flags, seed=1)
+    assert spec.scheme.gain == pytest.approx(256 / flags.std(), rel=0.25)
+
+
+def test_whitening_from_few_rows_does_not_stretch_lengths():
+    rng = np.random.default_rng(0)
+    scheme = fb.detector(60, bits=360, baseline=rng.normal(size=(450, 60)), seed=1).scheme
+    spreads = np.linalg.norm(scheme.weights * scheme.gain, axis=1)  # of fresh normal readings
+    assert spreads.mean() == pytest.approx(scheme.code.unit, rel=0.08)
+
+
+def test_norm_does_not_bound_a_shift_that_fills_a_block():
+    rng = np.random.default_rng(0)
+    for seed in range(5):
+        baseline, rows = rng.normal(size=(2, 3000, 20))
+        spec = fb.detector(20, bits=4, protocol="norm", baseline=baseline, seed=seed)
+        rows[:, 3] += 100
+        assert verdict(spec, rows, tolerance=5) == "insufficient data"
+        assert tally(spec, rows).test().high == np.inf
+
+
+def test_norm_with_no_bits_left_to_set_is_insufficient():
+    rng = np.random.default_rng(0)
+    spec = fb.detector(200, bits=4, protocol="norm", baseline=rng.normal(size=(30, 200)), seed=3)
+    assert verdict(spec, rng.normal(0.7, size=(500, 200))) == "insufficient data"
+
+
+def test_a_feature_out_of_range_in_both_rounds_is_owned_up_to():
+    rng, spec = np.random.default_rng(0), fb.detector(10, bits=10, protocol="signs", seed=1)
+    usual, before, now = (
+        tally(spec, rng.normal(np.eye(10)[0] * volts, size=(500, 10))) for volts in (0, 230, 250)
+    )
+    result = now.test(before, alpha=ALPHA)
+    assert result.detectable == np.inf and "10% of the directions" in str(result)
+    assert result.note in fb.monitor([before, now]).facts().values()
+    assert now.test(usual).note is None
+
+
+def test_a_named_centre_or_scale_names_the_features():
+    import polars as pl
+
+    centre, scale = pl.DataFrame({"a": [1.0], "b": [20.0]}), {"b": 4, "a": 1}
+    spec = fb.detector(2, bits=8, centre=centre, scale=scale, seed=1)
+    assert spec == fb.detector(["a", "b"], bits=8, centre=[1, 20], scale=[1, 4], seed=1)
+
+
+@pytest.mark.parametrize("length", [1e200, "1", None])
+def test_an_absurd_length_is_refused(length):
+    spec = fb.detector(2, bits=2, model="gaussian", seed=1)
+    with pytest.raises(fb.InputError, match="tolerance"):
+        spec.simulate(0, 100, rng=0).test(tolerance=length)
+    with pytest.raises(fb.InputError, match="shift"):
+        spec.power(length, 100)
+    with pytest.raises(fb.InputError, match="tolerance"):
+        fb.monitor([spec.simulate(0, 100, rng=0)], tolerance=length)

@@ -156,3 +156,10 @@ def test_labels_stay_text_in_figures():
     ]:
         picture = b64decode(figures.data_uri(figures.figure_of(result)).partition(",")[2])
         assert set(labels) <= set(ElementTree.fromstring(picture).itertext())
+
+
+def test_baselines_come_in_any_collection_and_tolerance_is_checked_at_once():
+    tallies = [gaussian().simulate(0, 100, rng=day) for day in range(3)]
+    assert fb.monitor(tallies, baseline=np.arange(2)).baseline == "1"
+    with pytest.raises(fb.InputError, match="tolerance"):
+        fb.monitor([], tolerance=-1)

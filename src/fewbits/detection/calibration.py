@@ -14,6 +14,7 @@ FEWEST_BASELINE_ROWS = 6
 LARGEST_ROW_SUM = 2**17 - 1  # of a direction's absolute weights: keeps projections within 2^30
 MOST_WEIGHTS = 2**20
 SMALLEST_VARIANCE = 1e-4  # along any direction, where each feature's own is 1
+WILD = 8  # times the distance that 9 in 10 readings keep within: 13 standard deviations, if normal
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ def centre_and_gain(rows: Array) -> tuple[Array, Array]:
     ordered = np.sort(rows, axis=0)
     centre, cut = ordered[len(rows) // 2], -(-len(rows) // 200) * (len(rows) > 4)
     with np.errstate(all="ignore"):
-        scale = (np.clip(rows, ordered[cut], ordered[-1 - cut]) - centre).std(axis=0)
+        scale = _tamed(np.clip(rows, ordered[cut], ordered[-1 - cut]) - centre).std(axis=0)
         # A constant gets the finest step that rounding to 32 bits cannot cross.
         constant = scale <= np.abs(centre) * 2.0**-48
         gain = np.where(
@@ -75,6 +76,18 @@ def centre_and_gain(rows: Array) -> tuple[Array, Array]:
         if not (np.isfinite(gain) & (gain > 0)).all():
             raise InputError("the baseline's readings are too large or too small to be scaled")
         return centre, _clear_of_ties(ordered, centre, gain)
+
+
+def _tamed(deviations: Array) -> Array:
+    """Zero for the few that are far beyond the rest, such as a stuck sensor's error code.
+
+    They would stretch a scale until the ordinary readings all fell in one step. Readings at the
+    centre have no say in what is far, so that a rare flag keeps its ones.
+    """
+    sizes = np.abs(deviations)
+    beyond = np.count_nonzero(sizes, axis=0) // 10
+    usual = np.sort(sizes, axis=0)[-1 - beyond, np.arange(len(beyond))]
+    return np.where(sizes / WILD > usual, 0, deviations)
 
 
 def _clear_of_ties(ordered: Array, centre: Array, gain: Array) -> Array:
@@ -111,7 +124,7 @@ def projection(problem: Problem, directions: int) -> Projection:
         matrix = (basis * np.sign(np.diag(triangle))).T
     if problem.rows is not None:
         steps = in_steps(problem.rows, problem.centre, problem.gain)
-        matrix = _whitened(matrix, steps / STEPS)
+        matrix = _whitened(matrix, _tamed(steps / STEPS))
     rounding = problem.size / 2
     factor = min(
         32767 / np.abs(matrix).max(),
@@ -126,7 +139,10 @@ def projection(problem: Problem, directions: int) -> Projection:
         # Heavy tails leave most values well within one standard deviation: fit levels to those.
         spread = np.mean(values[-1 - count // 10] - values[count // 10]) / 2.563
         unit = float(np.clip(spread, unit / 16, unit * 2)) if spread else unit
-    return Projection(weights, values[count // 2], unit)
+    # New readings spread wider than those that the whitening was fitted to: by 1 / (1 - ratio) in
+    # variance, until the floor under small variances takes over.
+    ratio = problem.size / count
+    return Projection(weights, values[count // 2], unit / (1 - np.clip(1 - ratio, 0, ratio)) ** 0.5)
 
 
 def _whitened(matrix: Array, scaled: Array) -> Array:

@@ -22,6 +22,7 @@ from fewbits.device.projection import MOST_STEPS
 
 FINER = 4  # steps than other protocols take, so that rounding leaves the χ² law intact
 CLAMPED = MOST_STEPS / (FINER * STEPS)  # standard deviations
+LEAST_ROOM = 0.05
 ONE_SCORE = Layout(1, 1, 1)
 
 
@@ -156,10 +157,13 @@ class RateChange(Evidence):
         self.scheme, self.statistic, self.pvalue = scheme, test.statistic, test.pvalue
         groups, span = [scores.Moments.of(sums) for sums in (now, reference)], 2 * scheme.used
         self.change = abs(groups[0].mean - groups[1].mean).item() / span
-        variances = ((g.covariance / span**2 + 1 / (span * g.devices)) / g.devices for g in groups)
-        self.error = np.sum(list(variances)) ** 0.5
+        variances = [(g.covariance / span**2 + 1 / (span * g.devices)) / g.devices for g in groups]
+        self.error = np.sum(variances) ** 0.5
         self.shift = _shift_for(scheme, scheme.rate(0) + self.change, scheme.used * now["count"][0])
-        self.saturated = float(any(abs(g.mean) == scheme.used for g in groups))
+        # The share of the reference's bits that a shift could still set, at the least. Thresholds
+        # from a few rows, or a wrong centre, can leave next to none.
+        self.room = 0.5 - groups[1].mean.item() / span - 2 * variances[1].item() ** 0.5
+        self.saturated = float(self.room < LEAST_ROOM or abs(groups[0].mean.item()) == scheme.used)
 
     def as_large(self, shift: float) -> float:
         from scipy.special import ndtr
@@ -170,7 +174,10 @@ class RateChange(Evidence):
     def as_small(self, shift: float) -> float:
         from scipy.special import ndtr
 
-        expected = self.scheme.rate(shift, one_feature=True) - self.scheme.rate(0)
+        rest, blocks = self.scheme.rate(0), self.scheme.used
+        filled = (self.scheme.rate(shift, one_feature=True) - rest) / (1 - rest) * blocks
+        # The tally hides each block's own rate, and the one that moved may have had less room.
+        expected = min(filled, 0.8) * self.room / blocks
         return float(ndtr((self.change - expected) / self.error))
 
 

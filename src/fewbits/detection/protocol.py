@@ -61,12 +61,14 @@ class Evidence(ABC):
     Attributes:
         pvalue: Against no shift at all.
         saturated: The share of scores that are at the end of their range, or were never sent.
+        blind: The share that are so in the reference too, where a further move cannot show.
     """
 
     statistic: float
     pvalue: float
     shift: float
     saturated: float
+    blind: float = 0.0
 
     @abstractmethod
     def as_large(self, shift: float) -> float:

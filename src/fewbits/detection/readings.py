@@ -37,10 +37,15 @@ def dense(rows: Any) -> Array:
     return plain(rows, np.float32 if rows.dtype == np.float32 else np.float64)
 
 
+def named_row(given: Any) -> dict[str, list[Any]] | None:
+    """A mapping, a series with labels or a table of one row, as columns. Otherwise None."""
+    row = frames.one_row(given) if hasattr(given, "keys") or hasattr(given, "columns") else None
+    return {name: [value] for name, value in row.items()} if isinstance(row, dict) else None
+
+
 def per_feature(what: str, given: Any, size: int, names: Sequence[str] | None) -> Array:
-    """One finite number a feature, from a number, a vector or a mapping from names."""
-    if hasattr(given, "keys"):
-        row = {name: [given[name]] for name in given.keys()}  # noqa: SIM118 (a pandas series)
+    """One finite number a feature, from a number, a vector or a `named_row`."""
+    if (row := named_row(given)) is not None:
         values = reading_matrix(row, size, names)[0]
     else:
         values = frames.numbers(what, given)

@@ -69,10 +69,21 @@ class Detection(Result):
             return NOTHING_VARIES if self.devices > 1 else TOO_FEW
         if self.tolerance and self.high <= self.tolerance:
             return None
+        if self.evidence.pvalue < self.alpha and self.high == inf:
+            return OUT_OF_RANGE
         if self._power(laws.LARGEST_SHIFT) < POWER:
             return TOO_FEW
-        unbounded = self.evidence.pvalue < self.alpha and self.high == inf
-        return OUT_OF_RANGE if unbounded or self.evidence.saturated > 0.5 else None
+        return OUT_OF_RANGE if self.evidence.saturated > 0.5 else None
+
+    @property
+    def note(self) -> str | None:
+        """What the test could not have seen, whatever its verdict."""
+        if not (self.evidence and self.evidence.blind):
+            return None
+        return (
+            f"in {100 * self.evidence.blind:.3g}% of the directions both rounds are at the end of "
+            "the bits' range, where a further move cannot show: centre a new spec on the readings"
+        )
 
     @property
     def shift(self) -> float:
@@ -96,6 +107,8 @@ class Detection(Result):
     @cached_property
     def detectable(self) -> float:
         """The length that this test sees 9 times in 10, over seeds and directions of shift."""
+        if self.evidence and self.evidence.blind:
+            return inf
         return laws.first_true(lambda shift: self._power(shift) >= POWER)
 
     @cached_property
@@ -139,6 +152,8 @@ class Detection(Result):
             facts["size"] = f"{self.shift:.3g} standard deviations ({level} interval: {interval})"
         if self.verdict == NO_SHIFT and isfinite(self.detectable):
             facts["would have seen"] = f"{self.detectable:.3g}, 9 times in 10"
+        if self.note:
+            facts["note"] = self.note
         facts["devices"] = device_fact(self.devices, self.tally.set_aside)
         facts["compared with"] = {
             "model": "the Gaussian model",
@@ -174,4 +189,5 @@ class Detection(Result):
             "alpha": self.alpha,
             "tolerance": self.tolerance,
             "reason": self.reason,
+            "note": self.note,
         }

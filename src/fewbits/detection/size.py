@@ -13,6 +13,8 @@ from fewbits.detection.layout import Layout
 from fewbits.detection.protocol import Evidence
 from fewbits.detection.scores import ChiSquare, Moments, times
 
+NO_FLUKE = 30  # so many devices do not all send one sign by chance
+
 
 class Located(NamedTuple):
     """One group's mean along each direction, in standard deviations."""
@@ -74,6 +76,8 @@ class Length(Evidence):
         now, *others = (locate(layout, code, sums) for sums in groups)
         self.margin = margin(code, max(np.abs(group.means).max() for group in (now, *others)))
         for other in others:
+            same_end = now.saturated & other.saturated & (now.means * other.means > 0)
+            self.blind = float(np.mean(same_end & (layout.pooled(groups[1]["count"]) >= NO_FLUKE)))
             now = Located(
                 now.means - other.means,
                 now.blocks + other.blocks,

@@ -16,9 +16,11 @@ from fewbits.detection import calibration
 from fewbits.detection.calibration import STEPS, Problem
 from fewbits.detection.protocol import DetectionProtocol, Reference, Trial
 from fewbits.detection.protocols import PROTOCOLS
-from fewbits.detection.readings import dense, per_feature, reading_matrix
+from fewbits.detection.readings import dense, named_row, per_feature, reading_matrix
 from fewbits.detection.result import Detection
 from fewbits.device.entry import encode_readings
+
+LONGEST = 1e12  # shift or tolerance, whose fourth power must stay a finite float
 
 
 class DetectorSpec(Spec[DetectionProtocol]):
@@ -63,7 +65,7 @@ class DetectorSpec(Spec[DetectionProtocol]):
             )
         compared = None if sums is None else int(sums["count"].sum())
         evidence = self.scheme.evidence(tally.sums, sums)
-        return Detection(tally, evidence, against, compared, alpha, tolerance)
+        return Detection(tally, evidence, against, compared, alpha, _length("tolerance", tolerance))
 
     def power(
         self,
@@ -85,8 +87,10 @@ class DetectorSpec(Spec[DetectionProtocol]):
         """
         if reference is None and self.scheme.reference:
             reference = int(self.scheme.reference.count.sum())
-        if not all(0 <= value < np.inf for value in (shift, devices, reference or 0, tolerance)):
-            raise InputError("shift, devices, reference and tolerance must be zero or more")
+        elif reference is not None:
+            reference = limits.non_negative("reference", reference)
+        shift, tolerance = _length("shift", shift), _length("tolerance", tolerance)
+        devices = limits.non_negative("devices", devices)
         alpha = limits.probability("alpha", alpha)
         return self.scheme.power(Trial(shift, devices, reference, alpha, tolerance, one_feature))
 
@@ -117,8 +121,8 @@ def detector(
     """A spec for telling whether a fleet's readings have shifted.
 
     Args:
-        features: How many readings a device has, or their names. With a number, the columns of a
-            baseline's table name them.
+        features: How many readings a device has, or their names. With a number, the names in a
+            baseline, centre or scale are kept.
         bits: The most that a device may send.
         protocol: "rotation", "codebook", "signs", "norm", or "auto" for the one of greatest power.
         baseline: Normal readings, a row a device. Part of it sets centres, scales and whitening,
@@ -143,15 +147,13 @@ def detector(
     limits.one_of("model", model, [None, "gaussian"])
     limits.one_of("coins", coins, ["public", "private"])
     seed, public = chosen_seed(seed), coins == "public"
+    names = names or _names_in([baseline, named_row(centre), named_row(scale)], size)
     if baseline is None:
         given = _given_scaling(centre, scale, size, names)
         problem = Problem(size, bits, seed, "gaussian" if model else None, public, *given)
         return DetectorSpec(_chosen(protocol, problem), names)
     if model or centre is not None or scale is not None:
         raise InputError("a baseline takes the place of model, centre and scale: give it or them")
-    if names is None and len(columns := frames.columns_of(baseline) or ()) == size:
-        # Keep the table's names, or a later one with its columns in another order would pass.
-        names = limits.count_or_names("features", list(columns), size)[1]
     rows = dense(reading_matrix(baseline, size, names))
     whole = np.isfinite(rows).all(axis=1)
     fitted, held = calibration.split(rows[whole], seed)
@@ -163,6 +165,20 @@ def detector(
     sums, used = scheme.sums(device_tags(seed, keys), payloads), int(whole.sum())
     reference = Reference(**sums, rows=used, skipped=len(rows) - used)
     return DetectorSpec(scheme.model_copy(update={"reference": reference}), names)
+
+
+def _length(name: str, value: float) -> float:
+    if limits.non_negative(name, value) > LONGEST:
+        raise InputError(f"{name} must be at most {LONGEST:g} standard deviations, not {value:g}")
+    return float(value)
+
+
+def _names_in(tables: Sequence[Any], size: int) -> Any:
+    """The first table's column names. Without them, a later one in another order would pass."""
+    for table in tables:
+        if len(columns := frames.columns_of(table) or ()) == size:
+            return limits.count_or_names("features", list(columns), size)[1]
+    return None
 
 
 def _given_scaling(

@@ -17,6 +17,7 @@ class Check(NamedTuple):
         pvalue: Its own, not adjusted. None if it was not tested, and then `reason` may say why.
         low, high: An interval for `shift` at the monitor's level. `high` may be infinite.
         moved: The categories or features that moved most, where the protocol can tell.
+        note: What its test could not have seen.
     """
 
     name: str
@@ -29,6 +30,7 @@ class Check(NamedTuple):
     high: float | None = None
     moved: tuple[str, ...] = ()
     reason: str | None = None
+    note: str | None = None
 
 
 class Incident(NamedTuple):
@@ -117,6 +119,8 @@ class History(Result):
             )
         if self.rounds and (reason := self.rounds[-1].reason):
             facts["why"] = reason
+        if self.rounds and (note := self.rounds[-1].note):
+            facts["note"] = note
         for check in self.rounds:
             if check.name == self.baseline:
                 facts["baseline"] = f"round {check.name}, {check.devices:,} devices"

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from fewbits.core.errors import InputError, ModelError
-from fewbits.core.limits import probability, whole_number
+from fewbits.core.limits import non_negative, probability, whole_number
 from fewbits.core.results import INSUFFICIENT, SHIFT
 from fewbits.core.spec import Spec
 from fewbits.core.tally import Tally
@@ -52,7 +52,9 @@ def monitor(
         tolerance: Only a shift that is larger counts, as in `Tally.test`.
     """
     level = probability("alpha", alpha) / whole_number("horizon", horizon, 1, 10**6)
-    chosen = baseline if isinstance(baseline, list | tuple | set) else [baseline]
+    tolerance = non_negative("tolerance", tolerance)
+    several = isinstance(baseline, Iterable) and not isinstance(baseline, str)
+    chosen = baseline if several else [baseline]
     awaited = {str(name) for name in chosen if name is not None}
     checks: list[Check] = []
     spec, current = reference.spec if isinstance(reference, Tally) else None, None
@@ -77,7 +79,7 @@ def monitor(
     unit = _UNITS[spec.kind] if spec else "none measured"
     left_out = tuple(getattr(rounds, "left_out", ()))
     found = tuple(checks), tuple(incidents(checks))
-    return History(*found, float(alpha), int(horizon), float(tolerance), current, unit, left_out)
+    return History(*found, float(alpha), int(horizon), tolerance, current, unit, left_out)
 
 
 def has_baseline(spec: Spec[Any]) -> bool:
@@ -138,4 +140,5 @@ def _check(name: str, tally: Tally, reference: Tally | None, level: float, slack
         float(result.pvalue),
         *size,
         tuple(moved),
+        note=getattr(result, "note", None),
     )
