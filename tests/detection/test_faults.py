@@ -181,3 +181,9 @@ def test_an_absurd_length_is_refused(length):
         spec.power(length, 100)
     with pytest.raises(fb.InputError, match="tolerance"):
         fb.monitor([spec.simulate(0, 100, rng=0)], tolerance=length)
+
+
+def test_signs_sends_binary_data_as_it_is_with_a_baseline_too():
+    rows = np.random.default_rng(0).choice([-1, 1], (300, 8), p=[0.2, 0.8])
+    spec = fb.detector(8, bits=8, protocol="signs", baseline=rows, seed=1)
+    assert tally(spec, rows).sums["first"][0].tolist() == rows.sum(axis=0).tolist()

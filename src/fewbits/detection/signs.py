@@ -4,7 +4,10 @@ Acharya, Canonne and Tyagi, "Distributed Signal Detection under Communication Co
 COLT 2020, Theorem 13.
 """
 
+from dataclasses import replace
 from typing import Self
+
+import numpy as np
 
 from fewbits.detection.calibration import Problem
 from fewbits.detection.codes import Levels
@@ -21,6 +24,10 @@ class Signs(Projected):
         def one_bit_each(width: int, bits: int, unit: float) -> Levels:
             return Levels.design(width, width, unit)
 
+        if (rows := problem.rows) is not None:
+            # The median of ±1 data is one of its two values, whose devices would send a coin toss.
+            as_it_is = (np.abs(rows) == 1).all(axis=0) & (np.ptp(rows, axis=0) > 0)
+            problem = replace(problem, centre=np.where(as_it_is, 0.0, problem.centre))
         return cls.build(problem, _layout(problem), False, one_bit_each)
 
     @classmethod
