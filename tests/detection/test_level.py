@@ -147,3 +147,14 @@ def test_features_are_seldom_named_wrongly():
         wrong += bool(moved)
     assert wrong <= most(100, 0.05)
     assert right > 90
+
+
+def test_far_more_directions_than_devices():
+    rng, spec = np.random.default_rng(0), fb.detector(100, bits=200, coins="private", seed=1)
+
+    def pvalue(shift):
+        few, many = (rng.normal(size=(n, 100)) + rng.normal(size=(n, 1)) for n in (12, 100))
+        return tally(spec, few + shift).test(tally(spec, many)).pvalue
+
+    assert sum(pvalue(0) < 0.05 for _ in range(100)) <= most(100, 0.05)
+    assert pvalue(4) < 1e-4

@@ -8,6 +8,8 @@ from fewbits.core.arrays import Array
 from fewbits.core.protocol import Sums
 from fewbits.detection.layout import MOST_JOINED, Layout
 
+HANDFUL = 5  # in a smaller group, one wild device could pass for a shift
+
 
 class Moments(NamedTuple):
     """By cohort. Where the sums hold squares and no products, `covariance` holds variances."""
@@ -65,7 +67,7 @@ def against_reference(layout: Layout, now: Sums, reference: Sums) -> ChiSquare |
     between = _outer(difference, a.covariance.ndim)
     total = layout.pooled(gaps := times(weight, difference))
 
-    def solved(share: Array) -> tuple[float, Array, Array]:
+    def solved(share: Array) -> tuple[Array, Array, Array]:
         mixed = times(share, a.covariance) + times(1 - share, b.covariance)
         mixed += times(share * (1 - share), between)
         blocks, where = layout.joined(times(weight * both / (both - 1), mixed))
@@ -74,11 +76,29 @@ def against_reference(layout: Layout, now: Sums, reference: Sums) -> ChiSquare |
         along = np.einsum("bi,bij->bj", gaps if apart else total[where], axes)
         kept = variances > 1e-10 * max(weight.max(), variances.max())
         own = np.bincount(where.ravel(), np.einsum("bii->bi", blocks).ravel())
-        return np.sum(along[kept] ** 2 / variances[kept]), variances[kept], own
+        return along[kept] ** 2, variances[kept], own
 
-    pooled, variances, own = solved(a.devices / both)
-    guarded, _, guarded_own = solved((2 * a.devices + b.devices) / (3 * both))
-    return _tested(min(pooled, guarded), variances, total, np.maximum(own, guarded_own))
+    lean = (2 * a.devices + b.devices) / (3 * both)
+    (*pooled, own), (*guarded, guarded_own) = solved(a.devices / both), solved(lean)
+    statistic = min(np.sum(squares / variances) for squares, variances in (pooled, guarded))
+    test = _tested(statistic, pooled[1], total, np.maximum(own, guarded_own))
+    # The statistic cannot pass this ceiling, so near that rank no shift would raise an alarm.
+    ceiling = np.sum(weight / np.maximum(lean * (1 - lean), 2 / 9))
+    if test and test.freedom > 0.75 * ceiling and min(a.devices.sum(), b.devices.sum()) >= HANDFUL:
+        return test._replace(pvalue=max(_unwhitened(*pooled), _unwhitened(*guarded)))
+    return test
+
+
+def _unwhitened(squares: Array, variances: Array) -> float:
+    """The p-value of the gap's plain length, which needs no inverse of a covariance.
+
+    Its law is taken as a moved and scaled χ² with the same mean and variance, and a heavier tail.
+    """
+    from scipy.special import chdtrc
+
+    scale = variances.max()
+    freedom = np.sum((variances / scale) ** 2)
+    return float(chdtrc(freedom, max((squares.sum() - variances.sum()) / scale + freedom, 0)))
 
 
 def _tested(statistic: float, variances: Array, total: Array, own: Array) -> ChiSquare | None:
