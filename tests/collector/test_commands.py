@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from collecting import DAY, batch, chirpstack, fleet, spec, tts
+from collecting import DAY, batch, chirpstack, fleet, spec, tally, tts
 
 import fewbits as fb
 from fewbits.cli import main
@@ -55,6 +55,18 @@ def test_estimate_on_an_export_gives_the_collectors_answer(client, run):
     assert not any(row["device"][0] in "=-@" for row in rows)
     assert rows[-1]["time"] == f"{DAY}T08:00:00.123456Z"
     assert run(f"rounds --db fleet.db --export {DAY} -o fleet.db")[0] == 2
+
+
+def test_an_export_never_trims_an_id(client, run):
+    pairs = [(f" {device}\t", payload) for device, payload in fleet(5)]
+    client.post(f"/rounds/{DAY}/messages", json=batch(pairs))
+    refused = client.get(f"/rounds/{DAY}/messages")
+    assert refused.status_code == 400 and "space at one end" in refused.text
+    export = f"rounds --db fleet.db --export {DAY} -o"
+    assert "space at one end" in run(f"{export} day.csv")[1] and not Path("day.csv").exists()
+    for name in ("day.parquet", "day.jsonl"):
+        assert run(f"{export} {name}")[0] == 0
+        assert fb.tables.read_tally(spec(), name)[0] == tally(pairs)
 
 
 def test_monitor_takes_closed_rounds_in_order_and_needs_no_extra(client, run, monkeypatch):

@@ -7,6 +7,7 @@ import polars as pl
 from fewbits.collector import chunks
 from fewbits.collector.database import Database, Round
 from fewbits.tables.cells import shielded
+from fewbits.tables.output import refuse_padded
 
 COLUMNS = dict.fromkeys(("device", "payload", "spec", "time"), pl.String)
 
@@ -20,6 +21,13 @@ def frames(database: Database, round: Round, late: bool) -> Iterator[pl.DataFram
         times = pl.Series(block.times).cast(pl.Datetime("us")).dt.strftime("%FT%T%.6fZ")
         columns = (devices, payloads, [round.spec] * len(devices), times)
         yield pl.DataFrame(dict(zip(COLUMNS, columns, strict=True)))
+
+
+def check_for_csv(database: Database, round: Round, late: bool) -> None:
+    """A pass of its own, since a response that has begun can no longer be an error."""
+    stop = round.messages if late else round.counted
+    for _, devices in chunks.read(database, round, 0, stop, ids=True):
+        refuse_padded(pl.Series(devices))
 
 
 def csv_parts(database: Database, round: Round, late: bool) -> Iterator[str]:

@@ -142,9 +142,10 @@ def _round_routes(router: APIRouter, collector: Collector) -> None:
     @router.get("/rounds/{round}/messages", response_class=PlainTextResponse)
     def raw(round: str, spec: Which = None, late: bool = False) -> Response:
         """The round's raw messages as CSV; with `late`, also those that came after it closed."""
-        from fewbits.collector.export import csv_parts  # polars is slow to load
+        from fewbits.collector.export import check_for_csv, csv_parts  # polars is slow to load
 
         found = database.round(collector.spec(spec).fingerprint, round)
+        check_for_csv(database, found, late)
         return StreamingResponse(csv_parts(database, found, late), media_type="text/csv")
 
     @router.post("/rounds/{round}/close")

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,7 @@ from fewbits.core.spec import Spec
 from fewbits.tables.events import event_partitions
 from fewbits.tables.notes import Notes
 from fewbits.tables.options import Options
-from fewbits.tables.output import write_table
+from fewbits.tables.output import keeps_spaces, refuse_padded, write_table
 from fewbits.tables.readings import reading_partitions
 from fewbits.tables.sources import Paths, open_data
 
@@ -39,16 +38,11 @@ def encode_files(spec: Spec[Any], paths: Paths, output: PathLike, **options: Any
     if chosen.group is not None:
         raise InputError("a device sends one message, so encoding takes no group column")
     partitions = event_partitions if spec.kind == "histogram" else reading_partitions
-    keeps_spaces = Path(output).suffix.lower() == ".parquet"
 
     def frames(parts: Iterator[tuple[pl.DataFrame, int]]) -> Iterator[pl.DataFrame]:
         for frame, abstained in parts:
-            ids = frame["device"]
-            if not keeps_spaces and len(padded := ids.filter(ids != ids.str.strip_chars())):
-                raise InputError(
-                    f"the id {padded[0]!r} has a space at one end, which a text file would not "
-                    "keep: write the messages to a .parquet file"
-                )
+            if not keeps_spaces(output):
+                refuse_padded(frame["device"])
             result.devices += frame.height
             result.abstained += abstained
             yield frame

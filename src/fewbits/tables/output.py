@@ -40,6 +40,20 @@ def write_table(path: PathLike, frames: pl.DataFrame | Iterable[pl.DataFrame]) -
                 file.write(safe.write_csv(include_header=i == 0, separator=separator).encode())
 
 
+def keeps_spaces(path: PathLike) -> bool:
+    """Whether a cell of this file is read back with the spaces at its ends."""
+    return Path(path).name.lower().removesuffix(".gz").endswith((".parquet", ".jsonl", ".ndjson"))
+
+
+def refuse_padded(ids: pl.Series) -> None:
+    """A trimmed id is another device, with other coins: its payload would be misread."""
+    if len(padded := ids.filter(ids != ids.str.strip_chars())):
+        raise InputError(
+            f"the id {padded[0]!r} has a space at one end, which CSV would not keep: "
+            "write the messages to a .parquet or .jsonl file"
+        )
+
+
 def _parquet(draft: Path, frames: Iterable[pl.DataFrame]) -> None:
     with TemporaryDirectory(prefix="fewbits-") as folder:
         parts = []

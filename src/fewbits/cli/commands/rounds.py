@@ -32,11 +32,13 @@ def command(
     database = Database(db)
     chosen = database.spec(spec)
     if export is not None and output is not None:
-        from fewbits.collector.export import frames
-        from fewbits.tables.output import write_table
+        from fewbits.collector.export import check_for_csv, frames
+        from fewbits.tables.output import keeps_spaces, write_table
 
         keep_inputs(output, db)
         round = database.round(chosen.fingerprint, export)
+        if not keeps_spaces(output):
+            check_for_csv(database, round, late)
         write_table(output, frames(database, round, late))
         written = round.messages if late else round.counted
         fields = {"messages": written, "late_left_out": round.messages - written}
