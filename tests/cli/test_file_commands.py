@@ -203,3 +203,17 @@ def test_a_progress_bar_is_drawn_on_a_terminal_s_stderr_only(run, histogram, mon
     monkeypatch.setattr(sys, "stderr", terminal := Terminal())
     assert run("estimate spec.json m.csv --json")["devices"] == 400
     assert "Reading" in terminal.getvalue()
+
+
+def test_slips_are_refused_before_any_result(run, histogram):
+    Path("printed.json").write_text(json.dumps(run("estimate spec.json m.csv --json"), indent=2))
+    for line, cause in {
+        "spec histogram --pilot printed.json --bits 8 -o next.json": "estimate -o FILE.json",
+        "estimate spec.json printed.json": "one JSON object",
+        "estimate spec.json m.csv --report missing/page.html": "folder does not exist",
+        "estimate spec.json m.csv --report page.pdf": "web page",
+        "detect spec.json m.csv --reference b1.csv b2.csv": "b2.csv would count among MESSAGES",
+    }.items():
+        said = run(line, 2)
+        assert said.startswith("fewbits: ") and cause in said
+    assert "no shift" in run("detect spec.json --reference m.csv m.csv")

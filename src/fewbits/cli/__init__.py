@@ -45,7 +45,8 @@ def main(arguments: list[str] | None = None) -> None:
     if arguments is None:  # the process is ours; sweeping up Numba's objects at exit takes 0.3 s
         atexit.register(gc.freeze)
     try:
-        build()(arguments, prog_name="fewbits")
+        words = sys.argv[1:] if arguments is None else arguments
+        build()(arguments, prog_name="fewbits", obj=words)
     except (FewbitsError, OSError) as error:
         print(f"fewbits: {error}", file=sys.stderr)
         sys.exit(exits.MODEL_REFUTED if isinstance(error, ModelError) else exits.BAD_INPUT)

@@ -29,12 +29,12 @@ QUIET_SECONDS = 1.0
 SpecFile = Annotated[Path, typer.Argument(metavar="SPEC", help="A file from `fewbits spec`.")]
 Files = Annotated[
     list[str],
-    typer.Argument(metavar="DATA...", help="Files, globs or folders; - is standard input."),
+    typer.Argument(metavar="DATA", help="Files, globs or folders; - is standard input."),
 ]
 MessageFiles = Annotated[
     list[str],
     typer.Argument(
-        metavar="MESSAGES...",
+        metavar="MESSAGES",
         help="One round's message files, network server exports or saved tallies.",
     ),
 ]
@@ -146,9 +146,11 @@ def input_facts(inputs: Mapping[str, "Notes"]) -> dict[str, str]:
 
 
 def keep_inputs(output: Path | None, *inputs: Any) -> None:
-    """Refuse an output that would replace one of the command's own inputs."""
+    """Before the work: refuse an output that has no folder, or would replace an input."""
     from fewbits.tables.sources import expand
 
+    if output is not None and not output.parent.is_dir():
+        raise InputError(f"cannot write {output}: its folder does not exist")
     if output is not None and output.is_file() and (given := [path for path in inputs if path]):
         for path in expand(given):
             if path.is_file() and path.samefile(output):

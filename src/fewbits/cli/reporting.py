@@ -9,13 +9,24 @@ import typer
 
 from fewbits.cli.reading import input_facts
 from fewbits.cli.render import printable
+from fewbits.core.errors import InputError
 from fewbits.core.results import Result
 
 if TYPE_CHECKING:
     from fewbits.tables.notes import Notes
 
+
+def _page(path: Path | None) -> Path | None:
+    if path is not None and path.suffix.lower() in (".pdf", ".png", ".svg"):
+        raise InputError(f"a report is a web page: end its name in .html, unlike {path}")
+    return path
+
+
 Report = Annotated[
-    Path | None, typer.Option(metavar="HTML", help="Also write a self-contained page with plots.")
+    Path | None,
+    typer.Option(
+        metavar="HTML", callback=_page, help="Also write a self-contained page with plots."
+    ),
 ]
 
 

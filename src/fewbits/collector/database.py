@@ -58,7 +58,7 @@ def pick(names: Mapping[str, str], wanted: str | None) -> str:
         return found[0]
     choices = ", ".join(f"{name} ({key})" for key, name in names.items())
     if found:
-        raise InputError(f"say which spec is meant, by name or fingerprint: {choices}")
+        raise InputError(f"say which spec is meant, with --spec or ?spec=: {choices}")
     raise Unknown(f"there is no spec {wanted!r} here, only: {choices}")
 
 

@@ -53,8 +53,10 @@ def read_estimate(path: PathLike) -> Estimate:
     try:
         return load_tally(path).estimate()
     except InputError as error:
-        advice = "A pilot is a file from `fewbits tally` or `fewbits estimate -o FILE.json`"
-        raise InputError(f"{error}. {advice}") from None
+        raise InputError(
+            f"{error}. An earlier round is a file from `fewbits estimate -o FILE.json` or "
+            "`fewbits tally`. What --json prints lacks the sums that a pilot needs"
+        ) from None
 
 
 def completeness(baseline: Readings) -> str:

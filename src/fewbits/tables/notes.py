@@ -30,9 +30,10 @@ class Notes:
     def facts(self) -> dict[str, str]:
         """Labels and short texts, as `Result.facts` gives them."""
         skipped = ", ".join(f"{count:,} {reason}" for reason, count in self.skipped.items())
+        roles = (r if found == [r] else f"{r}: {some(found)}" for r, found in self.columns.items())
         facts = {
             "read": f"{plural(self.rows, 'row')} from {plural(self.files, 'file')}",
-            "columns": "; ".join(f"{role}: {some(names)}" for role, names in self.columns.items()),
+            "columns": "; ".join(roles),
             "not used": some([f"{name} ({why})" for name, why in self.unused.items()]),
             "rows skipped": skipped,
             "note": "; ".join(self.remarks),

@@ -117,5 +117,7 @@ def _text(path: Path, name: str, options: Options) -> Table:
         return Delimited(path, name, options, head)
     if re.search(r'"fewbits"\s*:\s*"(spec|tally)"', start):
         return Saved(path, name, options)
+    if head[0].strip() == "{":
+        raise InputError(f"{name} is one JSON object over many lines, not a record a line")
     exported = re.search(r'"(end_device_ids|deviceInfo)"\s*:', start)
     return (Export if exported else JsonLines)(path, name, options, head)

@@ -15,6 +15,7 @@ CHECKED = {SHIFT: exits.ALARM, INSUFFICIENT: exits.INSUFFICIENT_DATA}
 
 @read.with_flags(*read.MESSAGES, *read.TEXT, *read.SIZE)
 def command(
+    context: typer.Context,
     spec_file: read.SpecFile,
     messages: read.MessageFiles,
     reference: Annotated[
@@ -53,6 +54,7 @@ def command(
     from fewbits import tables
 
     probability("--alpha", alpha)
+    _refuse_strays(context.obj or [], messages)
     spec = fb.load(spec_file)
     compared = reference or reference_round
     if spec.kind == "histogram" and not compared:
@@ -72,3 +74,13 @@ def command(
     write_report(report, result, inputs, spec=[spec_file], messages=messages, reference=reference)
     if check:
         raise typer.Exit(CHECKED.get(result.verdict, 0))
+
+
+def _refuse_strays(words: list[str], messages: list[str]) -> None:
+    """In `a.csv --reference b/*.csv`, the shell's second match would join the wrong side."""
+    for i, word in enumerate(words[:-2]):
+        if word == "--reference" and words[i + 2] in messages and messages[0] in words[:i]:
+            raise InputError(
+                f"--reference takes one name, so {words[i + 2]} would count among MESSAGES: "
+                "repeat the flag, quote the glob, or name all MESSAGES first"
+            )

@@ -17,7 +17,7 @@ def command(
     files: Annotated[
         list[Path] | None,
         Argument(
-            metavar="[SPEC ROUND...]",
+            metavar="SPEC ROUND",
             help="A spec, then a message file or saved tally for each round, oldest first.",
         ),
     ] = None,

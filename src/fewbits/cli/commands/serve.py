@@ -12,7 +12,7 @@ EXTRA = ("fastapi", "paho", "uvicorn")
 
 
 def command(
-    specs: Annotated[list[Path], Argument(metavar="SPEC...", help="The specs to collect for.")],
+    specs: Annotated[list[Path], Argument(metavar="SPEC", help="The specs to collect for.")],
     db: Annotated[Path, Option(metavar="FILE", help="The SQLite file; made if it is missing.")],
     port: Annotated[int, Option(min=0, max=65535, help="The HTTP port; 0 takes any.")] = 8000,
     host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",

@@ -35,9 +35,7 @@ def histogram(
     output: Output,
     data: Annotated[
         list[str] | None,
-        typer.Argument(
-            metavar="[EVENTS]...", help="Events that give the categories and the pilot."
-        ),
+        typer.Argument(metavar="EVENTS", help="Events that give the categories and the pilot."),
     ] = None,
     categories: Annotated[
         str | None,
@@ -48,7 +46,8 @@ def histogram(
     pilot: Annotated[
         Path | None,
         typer.Option(
-            metavar="FILE", help="An earlier round's saved tally, or its estimate saved as .json."
+            metavar="FILE",
+            help="An earlier round, from `estimate -o FILE.json` or `tally`, in place of EVENTS.",
         ),
     ] = None,
     no_pilot: Annotated[
@@ -115,7 +114,7 @@ def detector(
     bits: Bits,
     output: Output,
     baseline: Annotated[
-        list[str] | None, typer.Argument(metavar="[BASELINE]...", help="Normal readings.")
+        list[str] | None, typer.Argument(metavar="BASELINE", help="Normal readings.")
     ] = None,
     features: Annotated[
         str | None,
