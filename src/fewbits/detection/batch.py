@@ -33,7 +33,21 @@ def tiled(weights: Array) -> Array:
     """Weights in the order in which tiles read them: group, pair of features, direction, pair."""
     directions, size = weights.shape
     padded = np.pad(weights, ((0, -directions % LANES), (0, size % 2))).astype(np.int16)
-    return padded.reshape(-1, LANES, padded.shape[1] // 2, 2).transpose(0, 2, 1, 3).copy()
+    return _in_tiles(padded)
+
+
+def _in_tiles(padded: Array) -> Array:
+    pairs = np.ascontiguousarray(padded).view(np.int32)
+    tiles = pairs.reshape(-1, LANES, pairs.shape[1]).transpose(0, 2, 1).copy()
+    return tiles[..., None].view(np.int16)
+
+
+def products(scores: Array) -> Array:
+    """`scores.T @ scores`. A BLAS would start threads that fight ours on a busy machine."""
+    count, width = scores.shape
+    columns = np.zeros((width + -width % LANES, count + count % 2), np.int16)
+    columns[:width, :count] = scores.T
+    return projected(columns, _in_tiles(columns), np.zeros(0, np.int32))[:width, :width]
 
 
 def projected(steps: Array, tiles: Array, offsets: Array) -> Array:

@@ -70,15 +70,16 @@ class Code(Stored):
 
     def moments(self, tags: Array, payloads: Array, pairs: bool) -> tuple[Array, Array]:
         """Sums of the scores, and of their products or, without `pairs`, their squares."""
+        from fewbits.detection.batch import products
+
         first = np.zeros(self.width, np.int64)
         second = np.zeros((self.width,) * (1 + pairs), np.int64)
-        # Scores are within ±63, so a block's sums are below 2^24 and exact in float32.
-        for rows in blocks(slice(0, len(tags)), min(4096, 2**19 // self.width)):
-            scores = np.empty((rows.stop - rows.start, self.width), np.float32)
+        # Scores are within ±63, so a block's sums fit 32 bits.
+        for rows in blocks(slice(0, len(tags)), max(512, min(4000, 2**16 // self.width))):
+            scores = np.empty((rows.stop - rows.start, self.width), np.int16)
             self.decode(tags[rows], payloads[rows], scores)
-            products = scores.T @ scores if pairs else np.einsum("ij,ij->j", scores, scores)
-            first += np.einsum("ij->j", scores).astype(np.int64)
-            second += products.astype(np.int64)
+            first += scores.sum(axis=0, dtype=np.int32)
+            second += products(scores) if pairs else (scores * scores).sum(axis=0, dtype=np.int32)
         return first, second
 
 
