@@ -99,6 +99,9 @@ def test_the_rule(in_time_order, kind, powers, recommended):
     cases = (Case(1, None, 9) if kind == "shift" else Case(None, "a", 9),) * 2
     replay = replace(in_time_order, cases=cases, budgets=tuple(budgets), full_data=full)
     assert replay.recommended == recommended
+    eager = full._replace(false_alarms=Measured.rate(50, 100), power=(Measured(1, 1, 1),) * 2)
+    if powers[0] == (0.1, 0.1):  # a test that is left out cannot vouch for the weak ones
+        assert replace(replay, full_data=eager).recommended is None
 
 
 def test_the_full_data_test_is_hotellings():

@@ -87,10 +87,14 @@ class DetectorReplay(base.Replay):
         return (*self.budgets, self.full_data) if self.full_data else self.budgets
 
     @property
+    def _sound(self) -> list[Budget]:
+        return [test for test in self.tests if test.false_alarms.low <= self.alpha]
+
+    @property
     def recommended(self) -> int | None:
         """Power is compared on average over the shifts, and for each group alone."""
-        sound = [test for test in self.tests if test.false_alarms.low <= self.alpha]
-        if not sound or not self._anything_seen():
+        sound = self._sound
+        if not self._anything_seen():
             return None
         power = np.array([[rate.value for rate in test.power] for test in sound])
         shifted = np.array([case.group is None for case in self.cases])
@@ -100,12 +104,12 @@ class DetectorReplay(base.Replay):
         return next((test.bits for test, good in zip(sound, close, strict=True) if good), None)
 
     def _anything_seen(self) -> bool:
-        return any(rate.value >= 0.5 for test in self.tests for rate in test.power)
+        return any(rate.value >= 0.5 for test in self._sound for rate in test.power)
 
     def facts(self) -> dict[str, str]:
         facts, notes = {"rule": self.rule}, []
-        if not self._anything_seen():
-            notes.append("no test saw any case half the time: try more devices or larger shifts")
+        if self._sound and not self._anything_seen():
+            notes.append("no valid test saw a case half the time: try more bits, devices or shift")
         if all(rate.value == 1 for test in self.tests for rate in test.power):
             notes.append("every test saw every case: fewer devices would tell the budgets apart")
         if eager := [test.label() for test in self.tests if test.false_alarms.low > self.alpha]:
