@@ -4,10 +4,12 @@ import json
 import shutil
 import subprocess
 import sys
+from importlib.resources import files
 
 import numpy as np
+import polars as pl
 import pytest
-from cases import DETECTORS, EVERY_CASE, case, tied_readings
+from cases import DETECTORS, EVERY_CASE, HISTOGRAMS, case, tied_readings
 
 import fewbits as fb
 from fewbits.cli import main
@@ -41,6 +43,24 @@ def test_every_protocol(runtime, parameters, tmp_path):
     spec, data = case(*parameters)
     ids = [7, "007", "0200AB00000000C2", "meter-é", 10**18, *range(15)]
     same_bytes(runtime, spec, list(zip(ids, data.tolist(), strict=False)), tmp_path)
+
+
+@micropython
+@pytest.mark.parametrize("protocol", [*HISTOGRAMS, *DETECTORS])
+def test_every_protocol_on_real_data(protocol, tmp_path):
+    data, options = files("fewbits") / "data", {"bits": 32, "protocol": protocol, "seed": 1}
+    if protocol in DETECTORS:  # precipitation and visibility are nearly all ties
+        table = pl.read_parquet(data / "weather.parquet").drop("airport")[::10]
+        spec = fb.detector(table.columns, baseline=table, **options)
+    else:
+        flights = pl.read_parquet(data / "flights.parquet")
+        table = flights.pivot("category", index="device").drop("device").fill_null(0)[::10]
+        given = {"model": "iid", "events": 20} if HISTOGRAMS[protocol].model else {"pilot": table}
+        spec = fb.histogram(table.columns, **given, **options)
+    rows = table.gather_every(len(table) // 40)
+    same_bytes(["micropython"], spec, list(enumerate(rows.to_dicts())), tmp_path)
+    sent = [spec.encode(*job) or b"" for job in enumerate(rows.to_dicts())]
+    assert spec.encode_batch(range(len(rows)), rows).payloads.tobytes() == b"".join(sent)
 
 
 @pytest.mark.parametrize("runtime", RUNTIMES)

@@ -172,7 +172,7 @@ def test_bad_usage_loses_nothing(run, histogram):
         "encode spec.json events.csv --device who -o m.csv": "has no column 'who'",
         "encode spec.json nowhere.csv -o m.csv": "nowhere.csv: no such file",
         "encode spec.json spec.json -o m.csv": "not a table of data",
-        "estimate m.csv spec.json": "m.csv is damaged, or is not a fewbits spec",
+        "estimate m.csv spec.json": "m.csv is not a fewbits spec",
         "estimate spec.json spec.json": "it is a spec",
         "spec histogram --bits 8 -o spec.json": "give a file of events",
         "spec histogram --categories 1000001 --bits 64 -o spec.json": "1,000,000",

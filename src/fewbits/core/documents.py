@@ -30,6 +30,10 @@ def atomically(path: PathLike) -> Iterator[Path]:
         raise InputError(f"cannot write {path}: {cause}")
     draft = target.with_name(f".{secrets.token_hex(4)}.{target.name[-50:]}")
     try:
+        draft.touch(exist_ok=False)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from None
+    try:
         yield draft
         with draft.open("rb+") as file:
             os.fsync(file.fileno())
@@ -64,11 +68,8 @@ def write(path: PathLike, document: Document) -> None:
     text = "{\n " + ",\n ".join(lines) + "\n}\n"
     if len(text) > LARGEST_FILE:
         raise InputError(f"{path} would be over the limit of {LARGEST_FILE >> 20} MiB")
-    try:
-        with atomically(path) as draft:
-            draft.write_text(text, "ascii")
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from None
+    with atomically(path) as draft:
+        draft.write_text(text, "ascii")
 
 
 def read(what: str, path: PathLike) -> Document:
@@ -81,6 +82,8 @@ def read(what: str, path: PathLike) -> Document:
     try:
         document = json.loads(content)
     except (ValueError, RecursionError) as error:
+        if b"{" not in content[:8]:
+            raise InputError(f"{path} is not a fewbits {what}, which is a JSON file") from None
         raise InputError(f"{path} is damaged, or is not a fewbits {what}: {error}") from None
     return verified(what, document, str(path))
 

@@ -62,6 +62,7 @@ class Result(ABC):
 
 
 def device_fact(devices: int, set_aside: Mapping[str, int]) -> str:
-    """For example: 4,001 counted; skipped 40 abstained, 2 wrong length."""
+    """For example: 4,001 counted; 42 skipped (40 abstained, 2 wrong length)."""
     reasons = ", ".join(f"{count:,} {reason}" for reason, count in set_aside.items())
-    return f"{devices:,} counted; " + (f"skipped {reasons}" if reasons else "none skipped")
+    skipped = f"{sum(set_aside.values()):,} skipped ({reasons})"
+    return f"{devices:,} counted; " + (skipped if reasons else "none skipped")

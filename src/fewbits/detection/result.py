@@ -66,7 +66,7 @@ class Detection(Result):
         if self.pvalue < self.alpha:
             return None
         if self.evidence is None:
-            return NOTHING_VARIES if self.devices > 1 else TOO_FEW
+            return NOTHING_VARIES if self.devices > 1 and self.reference_devices != 0 else TOO_FEW
         if self.tolerance and self.high <= self.tolerance:
             return None
         if self.evidence.pvalue < self.alpha and self.high == inf:

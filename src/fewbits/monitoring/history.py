@@ -130,10 +130,12 @@ class History(Result):
             slack = f"; tolerance {self.tolerance:g}" if self.tolerance else ""
             facts["shifts"] = self.unit + slack
         for number, incident in enumerate(self.incidents, 1):
+            span = f"rounds {incident.first} to {incident.last}"
+            span = f"round {incident.first}" if incident.first == incident.last else span
             upper = f"to {incident.high:.3g}" if incident.high < inf else "or more"
             moved = f", in {', '.join(incident.moved)}" if incident.moved else ""
             facts[f"incident {number}"] = (
-                f"{incident.ended or 'open'}; rounds {incident.first} to {incident.last}; "
+                f"{incident.ended or 'open'}; {span}; "
                 f"shift {incident.shift:.3g} ({incident.low:.3g} {upper}){moved}"
             )
         return facts
