@@ -23,6 +23,7 @@ from fewbits.device.projection import MOST_STEPS
 FINER = 4  # steps than other protocols take, so that rounding leaves the χ² law intact
 CLAMPED = MOST_STEPS / (FINER * STEPS)  # standard deviations
 LEAST_ROOM = 0.05
+QUANTILES = 32
 ONE_SCORE = Layout(1, 1, 1)
 
 
@@ -87,6 +88,25 @@ class Norm(DetectionProtocol):
         squares = np.minimum(shift**2 * widths / self.size, 1e6)
         return float(1 - counts @ chndtr(bars, widths, squares) / self.used)
 
+    def _typical_rate(self, shift: float) -> float:
+        """`rate`, on average over directions. A block's part of the squared shift is Beta."""
+        from scipy.special import chndtr
+
+        widths, counts, bars = self._blocks
+        squares = np.minimum(shift**2 * self._parts, 1e6)
+        return float(1 - counts @ chndtr(bars, widths, squares).mean(axis=0) / self.used)
+
+    @cached_property
+    def _parts(self) -> Array:
+        """Quantiles of that law for each width of block, scaled to keep its mean."""
+        from scipy.special import betaincinv
+
+        if self.used == 1:
+            return np.ones((1, 1))
+        widths, levels = self._blocks[0], (np.arange(QUANTILES)[:, None] + 0.5) / QUANTILES
+        parts = betaincinv(widths / 2, (self.size - widths) / 2, levels)
+        return np.asarray(parts * (widths / self.size / parts.mean(axis=0)))
+
     def evidence(self, now: Sums, reference: Sums | None) -> Evidence | None:
         if reference is not None:
             test = scores.against_reference(ONE_SCORE, now, reference)
@@ -101,7 +121,8 @@ class Norm(DetectionProtocol):
 
         shift, devices, reference, alpha, tolerance, one_feature = trial
         trials, rest = round(devices) * self.used, self.rate(0)
-        rate, allowed = self.rate(shift, one_feature), self.rate(tolerance)
+        rate = self.rate(shift, one_feature) if one_feature else self._typical_rate(shift)
+        allowed = self.rate(tolerance)
         if not trials or reference == 0:
             return 0.0
         if reference is None:
