@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+from scipy.special import comb
 
 import fewbits as fb
 from fewbits.cli import main
@@ -113,6 +114,29 @@ def test_the_three_questions_agree(job, goal, given):
     assert fb.plan(job, devices=devices, **{goal: 0.03}, **given).bits == 24
     lossy = fb.plan(job, bits=24, loss=0.5, **{goal: 0.03}, **given)
     assert lossy.devices == pytest.approx(2 * devices, 0.01)
+
+
+def test_norm_is_planned_for_a_shift_that_falls_unevenly_on_its_blocks():
+    plan = fb.plan("detector", features=2, bits=2, shift=3, devices=4, coins="private")
+    (found,) = fb.simulate(plan.spec(1), 4, shift=3, runs=300, rng=0).points
+    assert plan.protocol == "norm" and abs(plan.power - found.value) < Z * 0.027
+
+
+def test_a_small_fleet_may_lose_more_than_its_share():
+    plan = fb.plan("detector", features=2, bits=2, shift=3, loss=0.5)
+    spec, counts = plan.spec(1), np.arange(1, plan.devices + 1)
+    power = comb(plan.devices, counts) / 2**plan.devices @ [spec.power(3, int(n)) for n in counts]
+    assert power >= 0.89 and plan.power == pytest.approx(power, abs=0.01)
+
+
+def test_the_search_for_bits_leaves_room_for_an_event_count():
+    plan = fb.plan("histogram", categories=4, events=5, devices=10**9, error=0.1, weight="event")
+    assert plan.bits == plan.spec(1).bits == 5
+
+
+def test_the_other_jobs_target_is_named():
+    with pytest.raises(fb.InputError, match="takes no error"):
+        fb.plan("detector", features=2, bits=2, error=0.1)
 
 
 def test_a_baseline_counts_by_its_rows():

@@ -12,6 +12,7 @@ from fewbits.estimation.fleet import DRIFT_WEIGHT
 CANDIDATES = 96
 # Each pilot norm also stands for norms this much larger or smaller, with these weights.
 STRETCH = {0.5: 0.02, 1.0: 0.92, 1.4: 0.04, 2.0: 0.015, 4.0: 0.005}
+FEWEST_EVENT_BITS = 5
 
 
 def norm_levels(
@@ -56,8 +57,11 @@ def event_levels(bits: int, typical: float | None) -> Array:
     No level is over 16 times the last. Across a wider gap a device would so seldom round up that,
     in any real fleet, its count would in effect be clipped.
     """
-    if bits < 5:
-        raise InputError(f'weight="event" needs 5 bits or more, to send a count too, not {bits}')
+    if bits < FEWEST_EVENT_BITS:
+        raise InputError(
+            f'weight="event" needs {FEWEST_EVENT_BITS} bits or more, to send a count too, '
+            f"not {bits}"
+        )
     count = 2 ** min(10, max(4, bits.bit_length(), bits // 12))
     octaves = np.linspace(0, np.log2(MOST_EVENTS), 1000)
     near = np.arcsinh((octaves - np.log2(typical or 128)) / 2)

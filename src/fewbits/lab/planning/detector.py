@@ -1,79 +1,25 @@
 """Plan a detector from each protocol's power function."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
-from math import inf, log
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 
 from fewbits.core import frames, limits
 from fewbits.core.errors import InputError
-from fewbits.detection import calibration, laws
+from fewbits.detection import calibration
 from fewbits.detection.calibration import STEPS, Problem
-from fewbits.detection.projected import Projected
-from fewbits.detection.protocol import DetectionProtocol, Trial
 from fewbits.detection.protocols import PROTOCOLS
 from fewbits.detection.readings import dense, reading_matrix
 from fewbits.detection.spec import detector
+from fewbits.lab.planning.expected_power import Detector, Goal, full_power, kept_by_whitening
 from fewbits.lab.planning.result import Option, Plan
-from fewbits.lab.planning.solving import Contender, Question, Solution, least, out_of_reach, solve
+from fewbits.lab.planning.solving import Question, Solution, least, out_of_reach, solve
 
 SAME = "same"
-WHITENING_LOSS = 0.25  # measured on Gaussian baselines of 2 to 10 rows a feature
-
-
-@dataclass(frozen=True)
-class Goal:
-    power: float
-    alpha: float
-    tolerance: float
-    reference: int | str | None
-    one_feature: bool
-    fitted: int | None  # rows of the baseline
-
-
-@dataclass(frozen=True)
-class Detector(Contender):
-    name: str
-    law: Callable[[Trial], float]
-    goal: Goal
-    kept: float = 1.0  # of the shift's length
-
-    def power(self, devices: float, shift: float) -> float:
-        goal = self.goal
-        reference = devices if isinstance(goal.reference, str) else goal.reference
-        seen = min(shift, goal.tolerance + (shift - goal.tolerance) * self.kept)
-        test = goal.alpha, goal.tolerance, goal.one_feature
-        return self.law(Trial(seen, devices, reference, *test))
-
-    def margin(self, devices: float, target: float) -> float:
-        def signal(power: float) -> float:
-            deviate = NormalDist().inv_cdf
-            return max(deviate(min(max(power, 1e-12), 1 - 1e-12)) - deviate(self.goal.alpha), 1e-3)
-
-        return 2 * log(signal(self.power(devices, target)) / signal(self.goal.power))
-
-    def reach(self, devices: float) -> float | None:
-        found = laws.first_true(
-            lambda shift: self.power(devices, shift) >= self.goal.power, precision=1e-3
-        )
-        return None if found == inf else found
-
-
-def full_power(size: int, trial: Trial) -> float:
-    """Of the χ² test on the mean of whole readings, with their covariance known."""
-    from scipy.special import chdtri, ndtr
-
-    def passing(bar: float, length: float) -> float:
-        return float(ndtr(-laws.noncentral_z(bar, size, trial.fleet * length**2)))
-
-    bar = chdtri(size, trial.alpha)
-    if trial.tolerance:
-        bar = laws.first_true(lambda x: passing(x, trial.tolerance) <= trial.alpha, 1e12, 1e-8)
-    return passing(bar, trial.shift) if bar < inf else 0.0
+MOST_POWER = 0.999999  # the power functions are not good further into their tails
 
 
 def plan_detector(
@@ -96,7 +42,8 @@ def plan_detector(
     question = Question.of("shift", devices, bits, shift, link, loss)
     limits.one_of("coins", coins, ["public", "private"])
     alpha = limits.probability("alpha", alpha)
-    power = limits.between("power", power, min(1.1 * alpha, (1 + alpha) / 2), 1)
+    power = limits.between("power", power, min(1.1 * alpha, (1 + alpha) / 2), MOST_POWER)
+    tolerance = limits.between("tolerance", tolerance, 0, 1e4)
     if reference not in (None, SAME):
         reference = limits.whole_number(f'reference, unless "{SAME}",', reference, 2, 2**31 - 1)
     features, problem, complete = _problem(features, baseline, reference is None, coins)
@@ -105,9 +52,7 @@ def plan_detector(
     fitted = None if problem.rows is None else len(problem.rows)
     if problem.reference_rows and not fitted:
         fitted = baseline - problem.reference_rows
-    goal = Goal(
-        power, alpha, limits.between("tolerance", tolerance, 0, 1e4), compared, one_feature, fitted
-    )
+    goal = Goal(power, alpha, tolerance, compared, one_feature, fitted, question.arriving)
 
     solved = question.missing or ("power" if shift else "shift")
     found = _solution(question, problem, goal)
@@ -129,7 +74,9 @@ def plan_detector(
                 f"{lone.power(arrived, figures['shift']):.1%} power"
             )
         if winner.name == "norm":
-            assumptions["note"] = "`norm` also alarms on a change of spread, so `auto` avoids it"
+            assumptions["note"] = (
+                '`auto` avoids it, as it alarms on a change of spread too: pass protocol="norm"'
+            )
     given = {"baseline": baseline} if problem.rows is not None else {"model": problem.model}
     return Plan(
         job="detector",
@@ -177,19 +124,10 @@ def _contenders(problem: Problem, goal: Goal, bits: int, only: str | None = None
     allowed = [each for each in allowed if problem.model or each.name != "norm"]
     allowed = [PROTOCOLS[only]] if only else sorted(allowed, key=lambda each: each.cost(problem))
     schemes = [each.design(problem) for each in allowed]
-    return [Detector(each.name, each.power, goal, _kept(each, goal.fitted)) for each in schemes]
-
-
-def _kept(scheme: DetectionProtocol, fitted: int | None) -> float:
-    """Whitening from few rows leaves the directions correlated, and their bits then tell less.
-
-    The correlations grow as the rows near the features, and fade below that as less is whitened.
-    """
-    if fitted is None or not isinstance(scheme, Projected):
-        return 1.0
-    size = scheme.size
-    correlation = min(size / max(fitted - size, 1), 0.5, 0.5 * (fitted / size) ** 2)
-    return float((1 + WHITENING_LOSS * correlation * scheme.layout.directions / size) ** -0.5)
+    return [
+        Detector(each.name, each.power, goal, kept_by_whitening(each, goal.fitted))
+        for each in schemes
+    ]
 
 
 def _solution(question: Question, problem: Problem, goal: Goal) -> Solution:
@@ -205,7 +143,8 @@ def _solution(question: Question, problem: Problem, goal: Goal) -> Solution:
 
 def _reason(question: Question, problem: Problem, goal: Goal, found: Solution) -> str:
     if (shift := question.target) is None:
-        return "there are too few messages for any shift to be seen that often"
+        or_else = ", or the tolerance is too large for the bits to resolve" * bool(goal.tolerance)
+        return f"there are too few messages for any shift to be seen that often{or_else}"
     if shift <= goal.tolerance:
         return "the shift is within the tolerance, so it is not meant to raise an alarm"
 

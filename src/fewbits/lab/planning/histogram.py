@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,8 @@ from fewbits.estimation.counts import ID_COLUMNS
 from fewbits.estimation.design import candidates, histogram
 from fewbits.estimation.estimate import Estimate
 from fewbits.estimation.fleet import Fleet, Problem
-from fewbits.estimation.iid.protocol import Asking
+from fewbits.estimation.iid.binomial import Binomial
+from fewbits.estimation.iid.protocol import MOST_IID_EVENTS, Asking
 from fewbits.estimation.model_free import ModelFree
 from fewbits.estimation.moments import UNIT
 from fewbits.estimation.protocol import HistogramProtocol
@@ -32,7 +33,8 @@ from fewbits.lab.simulation.model_free_law import Law
 from fewbits.lab.simulation.population import Population
 
 FEWEST_PILOT_DEVICES = 10
-FIRST_ROUNDS = (1, 2)  # multiples of the size that would be best if nothing else were lost
+# With fewer times its least fleet, the wrong peaks of `binomial` add up to half to its error.
+SETTLED = 2
 
 
 def plan_histogram(
@@ -60,7 +62,10 @@ def plan_histogram(
     categories = _categories(pilot) if categories is None else categories
     events = None if events is None else limits.whole_number("events", events, 1, MOST_EVENTS)
     given: dict[str, Any] = {"weight": weight, "model": model, "events": events}
-    blank = histogram(categories, bits=8, protocol="window", **given)  # checks them all
+    # Only to check the options, and a design for one event is quick.
+    blank = histogram(
+        categories, bits=8, protocol="window", weight=weight, model=model, events=events and 1
+    )
     if blank.size < 2:
         raise InputError("one category leaves nothing to estimate")
     problem, population = _setting(blank, pilot, **given)
@@ -68,14 +73,17 @@ def plan_histogram(
     counted = problem.pilot is not None and not isinstance(pilot, Estimate)
     typical = np.median(problem.fleet.events) if counted else events
 
+    @cache
     def contenders(bits: int, only: str | None) -> list[Estimator]:
-        if weight == "event" and bits < 4 and not question.bits:
-            return [Counted("window", population.shares, population.shares, np.inf)]
+        if only and only not in PROTOCOLS:  # two rounds, whose first is the choice of `auto`
+            return contenders(bits, None)
+        if weight == "event" and bits < ladders.FEWEST_EVENT_BITS and not question.bits:
+            return []
         levels = ladders.event_levels(bits, typical) if weight == "event" else None
         narrowed = replace(
             problem, bits=bits - (0 if levels is None else len(levels) - 1).bit_length()
         )
-        if only in PROTOCOLS:
+        if only:
             try:
                 schemes = [PROTOCOLS[only].design(narrowed)]
             except InputError:
@@ -85,7 +93,7 @@ def plan_histogram(
             auto = narrowed.best(schemes) if problem.pilot or model else schemes[0]
             schemes.sort(key=lambda scheme: scheme is not auto)
         found = [_estimator(each, levels, population, weight, question) for each in schemes]
-        again = two_rounds and only not in PROTOCOLS
+        again = two_rounds and not only
         return found + (_second_round(narrowed, found[0], question) if again else [])
 
     found = solve(question, contenders, _full_data(population, weight))
@@ -179,6 +187,7 @@ def _estimator(
         return Simulated(scheme.name, weighted, population, weight)
     assert isinstance(scheme, Asking)
     fewest = scheme.fewest_devices  # one message short of that, there is no estimate at all
+    fewest *= SETTLED if isinstance(scheme, Binomial) else 1
     fewest += 4 * (fewest * (1 - question.arriving)) ** 0.5
     variance = iid_variance(scheme, population.shares)[0]
     return Counted(scheme.name, population.shares, variance, fewest)
@@ -193,25 +202,19 @@ def _second_round(problem: Problem, alone: Estimator, question: Question) -> lis
     even = float(alone.scheme.noise(population.fleet).sum() / population.fleet.spread.sum())
     second = whole * min(1.0, (1 + 1.6 * problem.size / problem.bits) / (1 + even))
     best = (even * (even + whole)) ** 0.5 - even if question.devices else (even * second) ** 0.5
-    law = Law(alone.scheme, population, "device", problem.size)
-    found: list[Estimator] = []
-    for multiple in FIRST_ROUNDS:
-        if (first := max(100, round(multiple * best))) >= whole:
-            continue
-        mean, variance = (part[0] for part in law.draw(first, 1, np.random.default_rng(0)))
-        moments = np.stack([mean, first * variance + mean**2], axis=1) * first
-        moments *= UNIT / alone.scheme.scales[0] ** np.array([1, 2])
-        estimate = Tally(spec, first, {"moments": moments[None].astype(np.int64)}).estimate()
-        if estimate.sufficient:
-            later = histogram(
-                problem.size, bits=problem.bits, pilot=estimate, events=problem.events
-            )
-            assert isinstance(later.scheme, ModelFree)
-            name = f"{alone.name}, then {later.protocol}"
-            found.append(Simulated(name, later.scheme, population, first_round=first))
-    if question.devices:
-        return sorted(found, key=lambda each: each.error(whole))[:1]
-    return sorted(found, key=lambda each: question.needed(each, second) or np.inf)[:1]
+    if (first := max(100, round(best))) >= whole:
+        return []
+    law = Law(alone.scheme, population, "device", every=True)
+    mean, variance = (part[0] for part in law.draw(first, 1, np.random.default_rng(0)))
+    moments = np.stack([mean, first * variance + mean**2], axis=1) * first
+    moments *= UNIT / alone.scheme.scales[0] ** np.array([1, 2])
+    estimate = Tally(spec, first, {"moments": moments[None].astype(np.int64)}).estimate()
+    if not estimate.sufficient:
+        return []
+    later = histogram(problem.size, bits=problem.bits, pilot=estimate, events=problem.events)
+    assert isinstance(later.scheme, ModelFree)
+    name = f"{alone.name}, then {later.protocol}"
+    return [Simulated(name, later.scheme, population, first_round=first)]
 
 
 def _assumptions(population: Population, pilot: Any, weight: str, model: Any) -> dict[str, str]:
@@ -224,4 +227,7 @@ def _assumptions(population: Population, pilot: Any, weight: str, model: Any) ->
     else:
         fleet = f"devices that scatter as the pilot estimate's did, over {size}"
     protocols = 'any, under model="iid"' if model else "model-free: unbiased on any data"
+    if model and (population.events or 0) > MOST_IID_EVENTS:
+        protocols = f'model-free, as those of model="iid" take {MOST_IID_EVENTS:,} events at most: '
+        protocols += "plan for that many, and devices will sample them"
     return {"assumes": fleet, "protocols": protocols, "weight": f"each {weight} counts once"}

@@ -1,7 +1,10 @@
 """The planner's one entry point. Each job's module loads only when it is asked for."""
 
+from collections.abc import Callable
+from inspect import signature
 from typing import Any
 
+from fewbits.core.errors import InputError
 from fewbits.core.limits import one_of
 from fewbits.lab.planning.result import Plan
 
@@ -36,10 +39,11 @@ def plan(job: str, /, **question: Any) -> Plan:
         ('codebook', True)
     """
     one_of("job", job, ["detector", "histogram"])
+    planner: Callable[..., Plan]
     if job == "detector":
-        from fewbits.lab.planning.detector import plan_detector
-
-        return plan_detector(**question)
-    from fewbits.lab.planning.histogram import plan_histogram
-
-    return plan_histogram(**question)
+        from fewbits.lab.planning.detector import plan_detector as planner
+    else:
+        from fewbits.lab.planning.histogram import plan_histogram as planner
+    if foreign := question.keys() - signature(planner).parameters.keys():
+        raise InputError(f"a {job}'s plan takes no {', '.join(sorted(foreign))}")
+    return planner(**question)

@@ -11,6 +11,7 @@ from fewbits.device.entry import MOST_EVENTS
 from fewbits.estimation.iid.protocol import Asking
 from fewbits.estimation.model_free import ModelFree
 from fewbits.estimation.spec import HistogramSpec
+from fewbits.lab.replay_base import Measured
 from fewbits.lab.simulation.drawn_tallies import iid_tally, iid_variance
 from fewbits.lab.simulation.encoded import BATCH, encoded_tally, require_affordable
 from fewbits.lab.simulation.model_free_law import Law
@@ -22,8 +23,6 @@ from fewbits.theory.populations import Draw
 def error_curve(
     spec: HistogramSpec, sizes: list[int], runs: int, encoders: bool, rng: Any, **fleet: Any
 ) -> list[Point]:
-    from scipy.special import stdtrit
-
     scheme, population = spec.scheme, _population(spec, **fleet)
     shares, width = population.shares, -(-len(population.fleet.count) // population.fleet.devices)
     require_affordable(encoders * sum(sizes) * runs * width)
@@ -54,9 +53,8 @@ def error_curve(
             errors = np.concatenate([law.errors(sending, p.stop - p.start, rng) for p in parts])
         else:
             errors = np.array([error(sending) for _ in range(runs)])
-        mean = float(errors.mean())
-        reach = float(stdtrit(runs - 1, 0.975) * errors.std(ddof=1) / runs**0.5)
-        points.append(Point(devices, None, mean, max(mean - reach, 0.0), min(mean + reach, 1.0)))
+        mean, low, high = Measured.mean(errors)
+        points.append(Point(devices, None, mean, low, min(high, 1.0)))
     return points
 
 

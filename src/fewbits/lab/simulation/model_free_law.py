@@ -16,7 +16,6 @@ from fewbits.lab.simulation.outcomes import outcomes_of
 from fewbits.lab.simulation.population import Population
 
 CELLS = 8  # of values a category, each a third of the last; what varies within one is normal
-MOST_CATEGORIES = 4096  # that are drawn
 RESAMPLED = 500  # devices, to weight them by their events
 
 
@@ -24,21 +23,28 @@ class Law:
     """Of a protocol or, for None, of full data.
 
     Attributes:
-        kept: The categories that are drawn. Each stands for `copies` like it.
+        kept: The categories that are drawn. Each stands for `copies` like it, unless `every`
+            category is asked for.
         chance, value, scatter: At [category, cell]: how often one message falls there, and the
             mean and variance of its value if it does.
         halves: Each half of a pilot's mean and mean square, at [power, category, half].
     """
+
+    kept: Array
+    copies: Array
 
     def __init__(
         self,
         scheme: ModelFree | None,
         population: Population,
         weight: str,
-        most: int = MOST_CATEGORIES,
+        every: bool = False,
     ) -> None:
         self.scheme, fleet = scheme, population.fleet
-        self.kept, self.copies = _representatives(population.shares, most)
+        size = len(population.shares)
+        self.kept, self.copies = (
+            (np.arange(size), np.ones(size)) if every else population.representatives
+        )
         self.shares = population.shares[self.kept]
         weights = squares = np.ones(fleet.devices)
         if weight == "event":
@@ -137,12 +143,3 @@ def _on_simplex(unbiased: Array, variance: Array) -> Array:
         if shares.min() >= 0:
             return shares
         inside &= shares >= 0
-
-
-def _representatives(shares: Array, most: int) -> tuple[Array, Array]:
-    """A systematic sample of categories, by the root of the share, since errors go by that."""
-    roots, chance = np.sqrt(shares) + 0.01 / len(shares) ** 0.5, np.ones(len(shares))
-    if len(shares) > most:
-        chance = np.minimum(roots * (most / roots.sum()), 1)
-    kept = np.flatnonzero(np.diff(np.floor(np.cumsum(chance) + 0.5), prepend=0))
-    return kept, 1 / chance[kept] / np.sum(shares[kept] / chance[kept])

@@ -12,6 +12,7 @@ from fewbits.estimation.counts import checked_blocks, count_matrix
 from fewbits.estimation.fleet import Fleet
 
 SIMULATED_ENTRIES = 60_000
+MOST_CATEGORIES = 4096  # that are drawn
 TRACE = 1e-20  # added to shares, since a `Fleet` has none that is zero
 CLASS_WIDTH = 0.1  # in the logarithm of a share
 FEWEST_ENTRIES = 30  # for a class to have a law of its own
@@ -71,6 +72,19 @@ class Population:
         filled = held >= min(FEWEST_ENTRIES, self.fleet.devices)
         lender = np.where(filled, np.arange(len(held)), filled.argmax())
         return own, np.maximum.accumulate(lender)[own]
+
+    @cached_property
+    def representatives(self) -> tuple[Array, Array]:
+        """A systematic sample of categories, and how many each stands for.
+
+        It goes by the root of the share, since errors do.
+        """
+        shares, size = self.shares, len(self.shares)
+        roots, chance = np.sqrt(shares) + 0.01 / size**0.5, np.ones(size)
+        if size > MOST_CATEGORIES:
+            chance = np.minimum(roots * (MOST_CATEGORIES / roots.sum()), 1)
+        kept = np.flatnonzero(np.diff(np.floor(np.cumsum(chance) + 0.5), prepend=0))
+        return kept, 1 / chance[kept] / np.sum(shares[kept] / chance[kept])
 
     def draw(self, devices: int, rng: np.random.Generator) -> Any:
         """A sparse count matrix of devices that send."""

@@ -12,6 +12,7 @@ from fewbits.core.tally import Tally
 from fewbits.detection.calibration import STEPS
 from fewbits.detection.norm import FINER, Norm
 from fewbits.detection.spec import DetectorSpec
+from fewbits.lab.replay_base import Measured
 from fewbits.lab.simulation.drawn_tallies import detector_tally
 from fewbits.lab.simulation.encoded import encoded_tally, require_affordable
 from fewbits.lab.simulation.result import Point
@@ -59,16 +60,9 @@ def power_curve(
         return bool(now.test(before, alpha, tolerance).pvalue < alpha)
 
     return [
-        Point(devices, length, *_share(sum(alarms(devices, length) for _ in range(runs)), runs))
+        Point(
+            devices, length, *Measured.rate(sum(alarms(devices, length) for _ in range(runs)), runs)
+        )
         for length in shifts
         for devices in sizes
     ]
-
-
-def _share(hits: int, runs: int) -> tuple[float, float, float]:
-    """With Clopper and Pearson's interval."""
-    from scipy.special import betaincinv
-
-    low = betaincinv(hits, runs - hits + 1, 0.025) if hits else 0.0
-    high = betaincinv(hits + 1, runs - hits, 0.975) if hits < runs else 1.0
-    return hits / runs, float(low), float(high)
