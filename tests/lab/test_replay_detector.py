@@ -7,10 +7,10 @@ import pytest
 from scipy import stats
 
 import fewbits as fb
-from fewbits.lab import replay_detector
-from fewbits.lab.replay_base import Measured
-from fewbits.lab.replay_detector import Budget, Case
-from fewbits.lab.replay_readings import Noise, hotelling
+from fewbits.lab.measured import Measured
+from fewbits.lab.replay import detector as replay_detector
+from fewbits.lab.replay.detector import Budget, Case
+from fewbits.lab.replay.readings import Noise, hotelling
 
 MIXING = np.array([[1, 0, 50], [0.9, 0.1, 0], [0, 0, 20]])
 ROWS = np.random.default_rng(0).standard_normal((900, 3)) @ MIXING

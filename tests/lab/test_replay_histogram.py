@@ -6,8 +6,8 @@ import pytest
 from scipy import sparse, stats
 
 import fewbits as fb
-from fewbits.lab import replay_histogram
-from fewbits.lab.replay_base import Measured
+from fewbits.lab.measured import Measured
+from fewbits.lab.replay import histogram as replay_histogram
 
 DEVICES, EVENTS, SIZE = 400, 20, 15
 COUNTS = np.random.default_rng(0).multinomial(EVENTS, np.full(SIZE, 1 / SIZE), DEVICES)

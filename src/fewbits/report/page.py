@@ -12,7 +12,7 @@ from fewbits.core.results import INSUFFICIENT, SHIFT, Result
 from fewbits.detection.result import Detection
 from fewbits.estimation.change import Change
 from fewbits.estimation.estimate import Estimate
-from fewbits.lab.replay_base import Replay
+from fewbits.lab.replay.result import Replay
 from fewbits.monitoring.history import History
 from fewbits.report.figures import data_uri, figure_of
 from fewbits.report.replay import replay_figures

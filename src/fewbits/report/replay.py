@@ -7,9 +7,10 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from fewbits.lab.replay_base import Measured, Replay, in_bits
-from fewbits.lab.replay_detector import DetectorReplay
-from fewbits.lab.replay_histogram import COVERED, ENOUGH, HistogramReplay
+from fewbits.lab.measured import Measured
+from fewbits.lab.replay.detector import DetectorReplay
+from fewbits.lab.replay.histogram import COVERED, ENOUGH, HistogramReplay
+from fewbits.lab.replay.result import Replay, in_bits
 from fewbits.report.figures import BLUE, GREY, INK, RED, WIDTH, label
 
 

@@ -108,11 +108,11 @@ def histogram(
         float | None, Option(metavar="TV", help="The expected total variation distance.")
     ] = None,
     pilot: Annotated[
-        list[str] | None, Option(metavar="FILE", help="Some devices' events; repeatable.")
-    ] = None,
-    estimate: Annotated[
-        Path | None,
-        Option(metavar="FILE", help="As the pilot: an earlier round's saved tally or estimate."),
+        list[str] | None,
+        Option(
+            metavar="FILE",
+            help="Some devices' events (repeatable), or an earlier round saved as .json.",
+        ),
     ] = None,
     weight: Annotated[str, Option(metavar="device|event", help="What counts once.")] = "device",
     model: Annotated[
@@ -133,15 +133,13 @@ def histogram(
     names: Any = categories
     known: Any = None
     inputs = {}
-    if pilot and estimate:
-        raise InputError("give --pilot or --estimate, not both")
-    if pilot or estimate:
+    if pilot:
         from fewbits import tables
         from fewbits.tables import design
 
-        if estimate:
-            known = design.read_estimate(estimate)
-        elif pilot:
+        if len(pilot) == 1 and pilot[0].lower().endswith(".json"):
+            known = design.read_estimate(Path(pilot[0]))
+        else:
             labels = design.category_labels(categories) if categories else None
             found = tables.read_events(pilot, labels, most_devices=MOST_DEVICES, **reading)
             names, known, inputs["input"] = names or found.categories, found.counts, found.notes

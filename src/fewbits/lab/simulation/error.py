@@ -11,7 +11,7 @@ from fewbits.device.entry import MOST_EVENTS
 from fewbits.estimation.iid.protocol import Asking
 from fewbits.estimation.model_free import ModelFree
 from fewbits.estimation.spec import HistogramSpec
-from fewbits.lab.replay_base import Measured
+from fewbits.lab.measured import Measured
 from fewbits.lab.simulation.drawn_tallies import iid_tally, iid_variance
 from fewbits.lab.simulation.encoded import BATCH, encoded_tally, require_affordable
 from fewbits.lab.simulation.model_free_law import Law

@@ -12,7 +12,7 @@ from fewbits.core.tally import Tally
 from fewbits.detection.calibration import STEPS
 from fewbits.detection.norm import FINER, Norm
 from fewbits.detection.spec import DetectorSpec
-from fewbits.lab.replay_base import Measured
+from fewbits.lab.measured import Measured
 from fewbits.lab.simulation.drawn_tallies import detector_tally
 from fewbits.lab.simulation.encoded import encoded_tally, require_affordable
 from fewbits.lab.simulation.result import Point

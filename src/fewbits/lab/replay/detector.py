@@ -17,9 +17,9 @@ from fewbits.core.errors import InputError
 from fewbits.core.results import ROWS_SHOWN, device_fact
 from fewbits.core.spec import chosen_seed
 from fewbits.detection.spec import detector
-from fewbits.lab import replay_base as base
-from fewbits.lab.replay_base import Measured
-from fewbits.lab.replay_readings import Noise, grouped, hotelling, sample
+from fewbits.lab.measured import Measured
+from fewbits.lab.replay import result as base
+from fewbits.lab.replay.readings import Noise, grouped, hotelling, sample
 
 BITS = (1, 8, 32, 88)
 MARGIN = 0.1  # of power

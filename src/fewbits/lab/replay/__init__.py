@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from fewbits.core import limits
-from fewbits.lab.replay_base import Replay
-from fewbits.lab.replay_detector import replay_detector
-from fewbits.lab.replay_histogram import replay_histogram
+from fewbits.lab.replay.detector import replay_detector
+from fewbits.lab.replay.histogram import replay_histogram
+from fewbits.lab.replay.result import Replay
 
 JOBS: dict[str, Any] = {"histogram": replay_histogram, "detector": replay_detector}
 

@@ -19,8 +19,8 @@ from fewbits.estimation.counts import ID_COLUMNS, checked_blocks, count_matrix
 from fewbits.estimation.design import histogram
 from fewbits.estimation.rawevents import full_data, raw_events, total_variation
 from fewbits.estimation.spec import OTHER
-from fewbits.lab import replay_base as base
-from fewbits.lab.replay_base import Measured
+from fewbits.lab.measured import Measured
+from fewbits.lab.replay import result as base
 
 BITS = (8, 32, 88, 408)
 ENOUGH = 0.5  # of the sampling error. Independent errors add in squares, so the total grows by 12%

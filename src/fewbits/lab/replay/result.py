@@ -1,70 +1,21 @@
-"""What both replays share: checked settings, and figures with Monte Carlo intervals."""
+"""What both replays share: their result, and checked settings."""
 
-import math
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 from fewbits.core import limits
-from fewbits.core.arrays import Array
 from fewbits.core.errors import InputError
 from fewbits.core.results import Result
+from fewbits.lab.measured import Measured
 
 Progress = Callable[[str, float], None]
+
 MOST_CHOICES = 16  # budgets, or shifts
 MOST_TRIALS = 100_000
 FEWEST_ROWS = 20
-
-
-class Measured(NamedTuple):
-    """A mean over trials, with its 95% Monte Carlo interval."""
-
-    value: float
-    low: float
-    high: float
-
-    @classmethod
-    def mean(cls, trials: Array) -> "Measured":
-        """Student's interval, for a quantity that cannot be negative."""
-        from scipy.special import stdtrit
-
-        mean, count = float(trials.mean()), len(trials)
-        reach = float(stdtrit(count - 1, 0.975) * trials.std(ddof=1) / count**0.5)
-        return cls(mean, max(mean - reach, 0.0), mean + reach)
-
-    @classmethod
-    def rate(cls, hits: float, count: int) -> "Measured":
-        """Clopper and Pearson's interval."""
-        from scipy.special import betaincinv
-
-        low = betaincinv(hits, count - hits + 1, 0.025) if hits > 0 else 0
-        high = betaincinv(hits + 1, count - hits, 0.975) if hits < count else 1
-        return cls(float(hits / count), float(low), float(high))
-
-    @classmethod
-    def clustered(cls, rates: Array, each: int) -> "Measured":
-        """From each trial's rate over that many cases, which may depend on one another.
-
-        A few trials can agree by luck, so it is never narrower than for independent cases.
-        """
-        spread, apart = cls.mean(rates), cls.rate(rates.sum() * each, len(rates) * each)
-        return cls(spread.value, min(spread.low, apart.low), min(max(spread.high, apart.high), 1))
-
-    @property
-    def reach(self) -> float:
-        """The interval's longer side."""
-        return max(self.value - self.low, self.high - self.value)
-
-    def percent(self) -> str:
-        return f"{self.value:.0%} ±{math.ceil(100 * self.reach)}"
-
-    def decimal(self) -> str:
-        if self.value < 1e-5:
-            return "<0.00001" if self.value else "0"
-        places = 2 - math.floor(math.log10(self.value))
-        return f"{self.value:.{places}f} ±{self.reach:.{places}f}"
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -10,7 +10,7 @@ from fewbits.core.arrays import Array
 from fewbits.core.errors import InputError
 from fewbits.detection.readings import dense, reading_matrix
 from fewbits.estimation.counts import ID_COLUMNS
-from fewbits.lab.replay_base import require_rows
+from fewbits.lab.replay.result import require_rows
 
 MOST_GROUPS = 30
 FEWEST_IN_GROUP = 10
