@@ -10,12 +10,14 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 from statistics import median
 
 import collector
 import numpy as np
 import polars as pl
+from scipy.linalg import hadamard
 from scipy.sparse import csr_array
 
 import fewbits as fb
@@ -23,6 +25,7 @@ from fewbits.detection.protocols import PROTOCOLS as DETECTORS
 from fewbits.estimation.protocols import PROTOCOLS as HISTOGRAMS
 
 RNG = np.random.default_rng(0)
+HADAMARD = hadamard(32, np.float32) / np.float32(32**0.5)
 SIZE, EVENTS, FEATURES = 256, 200, 48  # of the fleets on which every protocol is timed
 
 
@@ -85,15 +88,22 @@ def numpy_raw_events(counts, sent):
     return np.bincount(counts.indices[entries], minlength=counts.shape[1]) / picks.size
 
 
-def numpy_eden(counts, centre):
-    """One round of sign flips and a Hadamard transform (as two 32 × 32 products), and back."""
-    from scipy.linalg import hadamard
+def butterflies(rows):
+    """The Hadamard transform of rows of 1,024, as it is usually written in NumPy."""
+    for level in range(10):
+        a, b = np.moveaxis(rows.reshape(len(rows), -1, 2, 2**level), 2, 0)
+        rows = np.stack([a + b, a - b], axis=2).reshape(len(rows), -1)
+    return rows / np.float32(32)
 
-    matrix, total = hadamard(32, np.float32) / np.float32(32**0.5), 0
 
-    def transform(rows):
-        return (matrix @ (rows.reshape(-1, 32) @ matrix).reshape(-1, 32, 32)).reshape(rows.shape)
+def two_products(rows):
+    """The same through BLAS, which is the quickest form that we know."""
+    return (HADAMARD @ (rows.reshape(-1, 32) @ HADAMARD).reshape(-1, 32, 32)).reshape(rows.shape)
 
+
+def numpy_eden(counts, centre, transform):
+    """One round of sign flips and a transform, signs, and back. It keeps no second moments."""
+    total = 0
     for block in np.array_split(counts, len(counts) // 256):
         rows = (block / block.sum(axis=1, keepdims=True) - centre).astype(np.float32)
         flips = RNG.integers(2, size=rows.shape, dtype=np.int8) * np.float32(2) - 1
@@ -157,8 +167,9 @@ def peers():
 
     alike = RNG.multinomial(20_000, centre := RNG.dirichlet(np.ones(1024)), 20_000)
     residual = fb.histogram(1024, bits=1028, protocol="residual", pilot=alike[:300])
-    jobs = (lambda: end_to_end(residual, alike), lambda: numpy_eden(alike, centre))
-    compare("`residual` round trip, k = 1,024", "EDEN in NumPy and BLAS", *jobs)
+    for peer, transform in (("butterflies", butterflies), ("BLAS products", two_products)):
+        jobs = (partial(end_to_end, residual, alike), partial(numpy_eden, alike, centre, transform))
+        compare("`residual` round trip, k = 1,024", f"EDEN in NumPy, by {peer}", *jobs)
 
     for events in (80, 1):
         with tempfile.TemporaryDirectory() as folder:

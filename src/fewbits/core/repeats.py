@@ -35,7 +35,7 @@ def settle(rows: Array, tags: Array, payloads: Array, times: Array | None) -> Ve
 
 def _fold(key: int, width: int) -> int:
     # Consecutive numbers, the commonest ids, keep distinct and neighbouring places.
-    return (key + (key >> width) * 0x2545F491) & (1 << width) - 1
+    return (key ^ (key >> width & 0xFFFFFFFF) * 0x2545F491) & (1 << width) - 1
 
 
 @kernel

@@ -189,7 +189,7 @@ def _number(keys: Array, width: int, slots: Array, codes: Array, firsts: Array) 
     found, mask = 0, (1 << width) - 1
     for row in range(len(keys)):
         key = keys[row]
-        slot = key * 0x2545F4914F6CDD1D >> 64 - width & mask
+        slot = int(np.uint64(key) * np.uint64(0x2545F4914F6CDD1D) >> np.uint64(64 - width)) & mask
         while slots[slot, 1] and slots[slot, 0] != key:
             slot = slot + 1 & mask
         if not slots[slot, 1]:
