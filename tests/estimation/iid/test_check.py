@@ -46,7 +46,7 @@ def test_each_of_the_three_tests_can_object():
     assert findings(scheme, answers(shares, 20_000)) is None
     assert "add up to 0.9" in findings(scheme, answers(0.95 * shares, 20_000))
     even = zipf(200, 0)
-    assert "vary" in findings(scheme, answers(0.75 * even, 10_000) + answers(1.25 * even, 10_000))
+    assert "vary" in findings(scheme, answers(0.75 * even, 20_000) + answers(1.25 * even, 20_000))
     odd = answers(shares, 20_000)
     odd[shares.argmin(), -2] += 20
     assert "not binomial" in findings(scheme, odd)
