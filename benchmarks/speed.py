@@ -214,6 +214,10 @@ def ids():
         for kind, held in (("polars text", texts), ("a list of str", texts.to_list())):
             jobs = (lambda i=i, s=spec, d=data: end_to_end(s, d, i) for i in (numbers, held))
             compare(name, kind, *jobs)
+    spec = fb.detector(128, bits=64, protocol="rotation", baseline=RNG.normal(size=(3000, 128)))
+    payloads = RNG.integers(256, size=(devices, 8), dtype=np.uint8)
+    jobs = (lambda i=i: spec.tally(fb.Messages(i, payloads)) for i in (numbers, texts))
+    compare("the quickest tally alone", "polars text", *jobs)
 
 
 def every_protocol(bits, devices):
