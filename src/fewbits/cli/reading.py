@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 Command = TypeVar("Command", bound=Callable[..., None])
 QUIET_SECONDS = 1.0
+SAMPLED_DEVICES = 200_000  # kept of a pilot, a baseline or a population that has more
 
 SpecFile = Annotated[Path, typer.Argument(metavar="SPEC", help="A file from `fewbits spec`.")]
 Files = Annotated[

@@ -78,19 +78,17 @@ def _as_payloads(payloads: Any) -> Array:
     if isinstance(payloads, np.ndarray) and payloads.ndim == 2 and payloads.dtype == np.uint8:
         return payloads
     payloads = list(payloads) if isinstance(payloads, Iterator) else payloads
+    unfit = InputError("payloads must be a 2-D uint8 array, or a sequence of bytes with no None")
+    if isinstance(payloads, np.ndarray) and payloads.dtype != object:
+        raise unfit
     try:
-        lengths, joined = set(map(len, payloads)), bytearray().join(payloads)
+        lengths, joined = list(map(len, payloads)), bytearray().join(payloads)
     except TypeError:
-        lengths, joined = set(), None
-    whole = joined is not None and len(joined) == sum(map(len, payloads))  # each item is one byte
-    if (
-        joined is None
-        or not whole
-        or (isinstance(payloads, np.ndarray) and payloads.dtype != object)
-    ):
-        raise InputError("payloads must be a 2-D uint8 array, or a sequence of bytes with no None")
-    if len(lengths) == 1:
-        return np.frombuffer(joined, np.uint8).reshape(len(payloads), lengths.pop())
+        raise unfit from None
+    if len(joined) != sum(lengths):  # their items are wider than a byte
+        raise unfit
+    if len(set(lengths)) == 1:
+        return np.frombuffer(joined, np.uint8).reshape(len(lengths), lengths[0])
     return np.fromiter(payloads, object, len(payloads))
 
 

@@ -66,6 +66,11 @@ def checked_blocks(data: Any, rows: slice) -> Iterator[Block]:
         yield Block(part, starts, index, count, totals)
 
 
+def without_ids(columns: dict[str, Any]) -> dict[str, Any]:
+    """A table's columns less those named like ids, where there are no ids to compare them with."""
+    return {name: column for name, column in columns.items() if not _holds_ids(name, column, None)}
+
+
 def _by_name(
     columns: dict[str, Any], size: int, names: Sequence[str] | None, keys: Array | None
 ) -> Any:

@@ -13,7 +13,6 @@ command = Typer(
     rich_markup_mode=None,
 )
 
-MOST_DEVICES = 200_000  # of a pilot or a baseline, as in `spec`
 LINK_SIZES = ", ".join(f"{name} ({size})" for name, size in LINKS.items())
 
 Devices = Annotated[int | None, Option(metavar="N", help="The size of the fleet.")]
@@ -73,7 +72,7 @@ def detector(
         if baseline_rows is not None:
             raise InputError("give --baseline or --baseline-rows, not both")
         found = tables.read_readings(
-            baseline, most_devices=MOST_DEVICES, features=features, **reading
+            baseline, most_devices=read.SAMPLED_DEVICES, features=features, **reading
         )
         names, known, inputs["input"] = found.features, found.values, found.notes
     elif features and not features.isdecimal() and len(names) == 1:
@@ -141,7 +140,7 @@ def histogram(
             known = design.read_estimate(Path(pilot[0]))
         else:
             labels = design.category_labels(categories) if categories else None
-            found = tables.read_events(pilot, labels, most_devices=MOST_DEVICES, **reading)
+            found = tables.read_events(pilot, labels, most_devices=read.SAMPLED_DEVICES, **reading)
             names, known, inputs["input"] = names or found.categories, found.counts, found.notes
     plan = fb.plan(
         "histogram",

@@ -4,7 +4,7 @@ from typing import Annotated, Any, TypeVar
 import typer
 
 from fewbits.cli import reading as read
-from fewbits.cli.commands.spec import MOST_DEVICES, Protocol, Seed
+from fewbits.cli.commands.spec import Protocol, Seed
 from fewbits.cli.render import AsJson
 from fewbits.cli.reporting import Report, write_report
 from fewbits.core.errors import InputError
@@ -48,7 +48,7 @@ def histogram(
     budgets = _numbers("--bits", bits, int)
     read.keep_inputs(report, *data)
     with read.progress() as bar:
-        found = tables.read_events(data, most_devices=MOST_DEVICES, progress=bar, **reading)
+        found = tables.read_events(data, most_devices=read.SAMPLED_DEVICES, progress=bar, **reading)
         result = fb.replay(
             "histogram",
             found.counts,
@@ -99,7 +99,7 @@ def detector(
 
     budgets, shifts = _numbers("--bits", bits, int), _numbers("--shift", shift, float)
     read.keep_inputs(report, *data)
-    most = max(MOST_DEVICES, 4 * (devices or 0))  # a round and its baseline
+    most = max(read.SAMPLED_DEVICES, 4 * (devices or 0))  # a round and its baseline
     with read.progress() as bar:
         found = tables.read_readings(data, most_devices=most, progress=bar, **reading)
         result = fb.replay(

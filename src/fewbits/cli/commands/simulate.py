@@ -7,8 +7,6 @@ from fewbits.cli import reading as read
 from fewbits.cli.render import AsJson
 from fewbits.core.errors import InputError
 
-MOST_DEVICES = 200_000  # of a population; a larger file is sampled
-
 
 @read.with_flags(*read.EVENTS, *read.TEXT)
 def command(
@@ -60,7 +58,9 @@ def command(
     if population and spec.kind == "histogram":
         from fewbits import tables
 
-        found = tables.read_events(population, spec.labels, most_devices=MOST_DEVICES, **reading)
+        found = tables.read_events(
+            population, spec.labels, most_devices=read.SAMPLED_DEVICES, **reading
+        )
         fleet["population"], inputs["input"] = found.counts, found.notes
     sizes = [int(n) if n.is_integer() else n for n in _numbers("--devices", devices)]
     given = {name: value for name, value in fleet.items() if value is not None}

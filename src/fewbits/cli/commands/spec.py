@@ -16,7 +16,6 @@ command = typer.Typer(
     help="Make a spec: all that devices and the server must agree on.", rich_markup_mode=None
 )
 
-MOST_DEVICES = 200_000  # of a pilot or a baseline; a larger file is sampled
 
 Bits = Annotated[
     int, typer.Option(min=1, max=MOST_BITS, metavar="N", help="The budget of one message.")
@@ -88,7 +87,7 @@ def histogram(
         with read.progress() as bar:
             labels = names and design.category_labels(names)
             found = tables.read_events(
-                data, labels, most_devices=MOST_DEVICES, progress=bar, **reading
+                data, labels, most_devices=read.SAMPLED_DEVICES, progress=bar, **reading
             )
         names, inputs["input"] = names or found.categories, found.notes
         if not (pilot or no_pilot):
@@ -157,7 +156,11 @@ def detector(
         with read.progress() as bar:
             columns = names if features and features.startswith("@") else features
             found = tables.read_readings(
-                baseline, most_devices=MOST_DEVICES, features=columns, progress=bar, **reading
+                baseline,
+                most_devices=read.SAMPLED_DEVICES,
+                features=columns,
+                progress=bar,
+                **reading,
             )
         names, given["baseline"], inputs["input"] = found.features, found.values, found.notes
         compared = design.completeness(found)

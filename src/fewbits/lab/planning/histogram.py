@@ -14,7 +14,7 @@ from fewbits.core.tally import Tally
 from fewbits.device.entry import MOST_EVENTS
 from fewbits.estimation import ladders
 from fewbits.estimation import pilot as pilots
-from fewbits.estimation.counts import ID_COLUMNS
+from fewbits.estimation.counts import without_ids
 from fewbits.estimation.design import candidates, histogram
 from fewbits.estimation.estimate import Estimate
 from fewbits.estimation.fleet import Fleet, Problem
@@ -129,7 +129,7 @@ def _categories(pilot: Any) -> Any:
     if isinstance(pilot, Estimate):
         return pilot.tally.spec.names or pilot.tally.spec.size
     if columns := frames.columns_of(pilot):
-        return [name for name in columns if name.lower() not in ID_COLUMNS]
+        return list(without_ids(columns))
     return frames.matrix(pilot, None).shape[1]
 
 
@@ -161,11 +161,14 @@ def _setting(
 def _likeness(estimate: Estimate, designed: Fleet, events: int | None) -> Fleet:
     """Devices that differ as much as the estimate's own variance allows, beyond its noise."""
     shares, variance = designed.shares, estimate.fit.variance.sum() * estimate.devices
-    spread = max(variance - estimate.tally.spec.scheme.noise(designed).sum(), 0.04 * variance)
+    spread = max(
+        variance - estimate.tally.spec.scheme.noise(designed).sum(),
+        pilots.SIMULATION_ERROR * variance,
+    )
     # One that draws so many events from the shares stands for one that is as far from them.
     drawn = int(np.clip(round((1 - shares @ shares) / max(spread, 1e-7)), 1, events or MOST_EVENTS))
     fleet = Population(shares, drawn).fleet
-    return replace(fleet, count=fleet.count * max(1, (events or 1009) // drawn))
+    return replace(fleet, count=fleet.count * max(1, (events or pilots.MANY_EVENTS) // drawn))
 
 
 def _full_data(population: Population, weight: str) -> Estimator:

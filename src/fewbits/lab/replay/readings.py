@@ -9,7 +9,7 @@ from fewbits.core import frames, limits
 from fewbits.core.arrays import Array
 from fewbits.core.errors import InputError
 from fewbits.detection.readings import dense, reading_matrix
-from fewbits.estimation.counts import ID_COLUMNS
+from fewbits.estimation.counts import without_ids
 from fewbits.lab.replay.result import require_rows
 
 MOST_GROUPS = 30
@@ -33,7 +33,7 @@ def grouped(data: Any, groups: Any, normal: Any) -> Grouped:
         if isinstance(groups, str):
             limits.one_of("groups", groups, columns)
             groups = columns.pop(groups)
-        data = {name: each for name, each in columns.items() if name.lower() not in ID_COLUMNS}
+        data = without_ids(columns)
     width = frames.matrix(data).shape[1] if columns is None else len(data)
     size, _ = limits.count_or_names("features", width, limits.MOST_FEATURES)
     rows = dense(reading_matrix(data, size, None))
